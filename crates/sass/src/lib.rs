@@ -1,1 +1,31 @@
-//! sass
+//! A decoder and interpreter for sm_90 machine code.
+//!
+//! The caller describes a launch as a [`Grid`], supplies its address space as a [`Memory`] with a
+//! [`CodeCache`], and runs each [`Cluster`] of the grid in turns, on any threads it likes:
+//!
+//! ```no_run
+//! # use std::sync::Arc;
+//! # use sass::{Cluster, CodeCache, Fault, Grid, Memory, Turn};
+//! # fn launch(grid: Arc<Grid>, memory: &dyn Memory, code: &CodeCache) -> Result<(), Box<Fault>> {
+//! let mut cluster = Cluster::default();
+//! for index in 0..grid.cluster_count() {
+//!     cluster.start(&grid, index);
+//!     while cluster.run(memory, code, 100_000)? != Turn::Finished {}
+//! }
+//! # Ok(()) }
+//! ```
+//!
+//! The interpreter is strict: it checks every address, register and barrier, and an encoding that
+//! it does not know is a [`Fault`] that names it.
+
+mod cluster;
+mod code;
+mod fault;
+mod grid;
+mod memory;
+
+pub use cluster::{Cluster, Turn, global_timer_ns};
+pub use code::CodeCache;
+pub use fault::{Fault, FaultKind, Space};
+pub use grid::{CONSTANT_BANKS, DescriptorPool, Grid, LOCAL_WINDOW_BYTES, SHARED_WINDOW_BYTES};
+pub use memory::{Access, Memory, MemoryFault, Span};

@@ -1,0 +1,72 @@
+//! What a launch gives to each of its blocks.
+
+use std::sync::Arc;
+
+/// Constant banks that a launch can bind.
+pub const CONSTANT_BANKS: usize = 8;
+/// Size of the local window. A thread's stack lies at its top.
+pub const LOCAL_WINDOW_BYTES: u32 = 1 << 24;
+/// Size of the shared window.
+pub const SHARED_WINDOW_BYTES: u64 = 1 << 32;
+
+/// A table of 32-byte texture headers or samplers in global memory.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct DescriptorPool {
+    /// GPU address of entry 0, or 0 when no pool is bound.
+    pub address: u64,
+    /// The last valid index.
+    pub max_index: u32,
+}
+
+/// One launch. The scheduler checks the shape and sizes against the hardware's limits; the
+/// interpreter holds the code to them.
+#[derive(Clone, Debug, Default)]
+pub struct Grid {
+    /// GPU address of the first instruction.
+    pub entry: u64,
+    /// Blocks in the grid; a multiple of `cluster_dim` in each direction.
+    pub grid_dim: [u32; 3],
+    /// Threads in a block.
+    pub block_dim: [u32; 3],
+    /// Blocks in a cluster; `[1, 1, 1]` for an ordinary launch.
+    pub cluster_dim: [u32; 3],
+    /// The bound constant banks, as they were when the launch began.
+    pub banks: [Option<Arc<[u8]>>; CONSTANT_BANKS],
+    /// Shared memory of each block, with the reserved first KiB.
+    pub shared_bytes: u32,
+    /// Local memory of each thread at the bottom of the local window.
+    pub local_low_bytes: u32,
+    /// Local memory of each thread at the top of the local window: the stack.
+    pub local_high_bytes: u32,
+    /// Registers of each thread.
+    pub registers: u32,
+    /// Named barriers of each block.
+    pub barriers: u32,
+    /// Generic address of the shared window.
+    pub shared_window: u64,
+    /// Generic address of the local window.
+    pub local_window: u64,
+    /// The texture and surface headers that handles index.
+    pub texture_headers: DescriptorPool,
+    /// The samplers that handles index.
+    pub samplers: DescriptorPool,
+    /// SMs of the GPU. Blocks are dealt to them in turn, which `%smid` shows.
+    pub sm_count: u32,
+}
+
+impl Grid {
+    /// Clusters in the grid in each direction.
+    pub fn clusters(&self) -> [u32; 3] {
+        [0, 1, 2].map(|axis| self.grid_dim[axis] / self.cluster_dim[axis].max(1))
+    }
+
+    /// Clusters in the whole grid: the indices that [`Cluster::start`](crate::Cluster::start) takes.
+    pub fn cluster_count(&self) -> u64 {
+        self.clusters().iter().map(|&n| u64::from(n)).product()
+    }
+
+    /// Threads in a block.
+    pub fn block_threads(&self) -> u32 {
+        self.block_dim.iter().product()
+    }
+}
