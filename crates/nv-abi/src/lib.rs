@@ -1,1 +1,33 @@
-//! nv-abi
+//! What a driver and a GPU must agree on: the open kernel modules' requests (releases 580, 590 and
+//! 595), and Hopper's rings, methods and launch descriptors. Definitions only.
+//!
+//! Fields keep the vendor's names in snake case. Pointers are `u64`, padding is explicit (`pad*`),
+//! and `Default` is all zeros. A request type carries its own number, so that a number cannot meet
+//! the wrong struct: see [`escape::Escape`], [`ctrl::Control`] and [`uvm::UvmCall`].
+#![no_std]
+#![forbid(unsafe_code)]
+
+#[macro_use]
+mod define;
+
+pub mod alloc;
+pub mod bank0;
+pub mod class;
+pub mod compute;
+pub mod copy;
+pub mod ctrl;
+pub mod escape;
+pub mod fault;
+pub mod gpfifo;
+pub mod host;
+pub mod qmd;
+pub mod status;
+pub mod uvm;
+
+pub use define::{Bits, FieldLayout, Layout, Params};
+pub use status::Status;
+
+/// Names an RM object within its client.
+pub type Handle = u32;
+/// Names a processor to UVM.
+pub type Uuid = [u8; 16];

@@ -1,0 +1,126 @@
+//! Hopper's compute class (0xcbc0): methods by byte offset, and their fields. An address in `_A`
+//! and `_B` has its high word first.
+
+numbers! {
+    NO_OPERATION = 0x100, WAIT_FOR_IDLE = 0x110, LOAD_MME_INSTRUCTION_RAM_POINTER = 0x114,
+    LOAD_MME_INSTRUCTION_RAM = 0x118, LOAD_MME_START_ADDRESS_RAM_POINTER = 0x11c,
+    LOAD_MME_START_ADDRESS_RAM = 0x120, SET_REPORT_SEMAPHORE_PAYLOAD_LOWER = 0x158,
+    SET_REPORT_SEMAPHORE_PAYLOAD_UPPER = 0x15c, SET_REPORT_SEMAPHORE_ADDRESS_LOWER = 0x160,
+    SET_REPORT_SEMAPHORE_ADDRESS_UPPER = 0x164, REPORT_SEMAPHORE_EXECUTE = 0x168,
+    LINE_LENGTH_IN = 0x180, LINE_COUNT = 0x184, OFFSET_OUT_UPPER = 0x188, OFFSET_OUT = 0x18c,
+    PITCH_OUT = 0x190, SET_DST_BLOCK_SIZE = 0x194, SET_DST_WIDTH = 0x198, SET_DST_HEIGHT = 0x19c,
+    SET_DST_DEPTH = 0x1a0, SET_DST_LAYER = 0x1a4, SET_DST_ORIGIN_BYTES_X = 0x1a8,
+    SET_DST_ORIGIN_SAMPLES_Y = 0x1ac, LAUNCH_DMA = 0x1b0, LOAD_INLINE_DATA = 0x1b4,
+    SET_I2M_SEMAPHORE_A = 0x1dc, SET_I2M_SEMAPHORE_B = 0x1e0, SET_I2M_SEMAPHORE_C = 0x1e4,
+    SET_VALID_SPAN_OVERFLOW_AREA_A = 0x200, SET_VALID_SPAN_OVERFLOW_AREA_B = 0x204,
+    SET_VALID_SPAN_OVERFLOW_AREA_C = 0x208, INVALIDATE_SHADER_CACHES = 0x21c,
+    SET_RESERVED_SW_METHOD07 = 0x23c, INVALIDATE_TEXTURE_HEADER_CACHE_NO_WFI = 0x244,
+    SET_CWD_REF_COUNTER = 0x248, SET_QMD_VERSION = 0x288, INVALIDATE_SKED_CACHES = 0x298,
+    SET_SHADER_SHARED_MEMORY_WINDOW_A = 0x2a0, SET_SHADER_SHARED_MEMORY_WINDOW_B = 0x2a4,
+    /// Takes a QMD's address shifted right by [`QMD_ADDRESS_SHIFT`].
+    SEND_PCAS_A = 0x2b4,
+    SEND_PCAS_B = 0x2b8, SEND_SIGNALING_PCAS_B = 0x2bc, SEND_SIGNALING_PCAS2_B = 0x2c0,
+    /// With `_B`: bytes of local memory for each TPC.
+    SET_SHADER_LOCAL_MEMORY_NON_THROTTLED_A = 0x2e4,
+    SET_SHADER_LOCAL_MEMORY_NON_THROTTLED_B = 0x2e8,
+    /// The number of TPCs.
+    SET_SHADER_LOCAL_MEMORY_NON_THROTTLED_C = 0x2ec,
+    SET_SPA_VERSION = 0x310, SET_INLINE_QMD_ADDRESS_A = 0x318, SET_INLINE_QMD_ADDRESS_B = 0x31c,
+    /// The first of 96.
+    LOAD_INLINE_QMD_DATA = 0x320,
+    SET_FALCON04 = 0x510, SET_MME_MEM_ADDRESS_A = 0x550, SET_MME_MEM_ADDRESS_B = 0x554,
+    MME_DMA_READ_FIFOED = 0x560, MME_DMA_SYSMEMBAR = 0x56c, MME_DMA_SYNC = 0x570,
+    SET_MME_DATA_FIFO_CONFIG = 0x574, SET_SHADER_LOCAL_MEMORY_A = 0x790,
+    SET_SHADER_LOCAL_MEMORY_B = 0x794, SET_TEXTURE_HEADER_VERSION = 0x7ac,
+    SET_SHADER_LOCAL_MEMORY_WINDOW_A = 0x7b0, SET_SHADER_LOCAL_MEMORY_WINDOW_B = 0x7b4,
+    INVALIDATE_TEXTURE_DATA_CACHE_NO_WFI = 0x1288, INVALIDATE_SAMPLER_CACHE = 0x1330,
+    INVALIDATE_TEXTURE_HEADER_CACHE = 0x1334, INVALIDATE_TEXTURE_DATA_CACHE = 0x1338,
+    INVALIDATE_SAMPLER_CACHE_NO_WFI = 0x1424, SET_SHADER_EXCEPTIONS = 0x1528,
+    SET_TEX_SAMPLER_POOL_A = 0x155c, SET_TEX_SAMPLER_POOL_B = 0x1560, SET_TEX_SAMPLER_POOL_C = 0x1564,
+    SET_TEX_HEADER_POOL_A = 0x1574, SET_TEX_HEADER_POOL_B = 0x1578, SET_TEX_HEADER_POOL_C = 0x157c,
+    INVALIDATE_SHADER_CACHES_NO_WFI = 0x1698, PIPE_NOP = 0x1a2c, SET_REPORT_SEMAPHORE_A = 0x1b00,
+    SET_REPORT_SEMAPHORE_B = 0x1b04, SET_REPORT_SEMAPHORE_C = 0x1b08, SET_REPORT_SEMAPHORE_D = 0x1b0c,
+    SET_TRAP_HANDLER_A = 0x25f8, SET_TRAP_HANDLER_B = 0x25fc, SET_BINDLESS_TEXTURE = 0x2608,
+    /// The first of 256.
+    SET_MME_SHADOW_SCRATCH = 0x3400,
+    /// The first of 128 pairs: macro n is called at `8 * n` from here, and given more data 4 further on.
+    CALL_MME_MACRO = 0x3800,
+    CALL_MME_DATA = 0x3804,
+}
+
+/// QMDs are named by their address shifted right by this, so they are aligned to 256 bytes.
+pub const QMD_ADDRESS_SHIFT: u32 = 8;
+/// What `SET_SPA_VERSION` takes for sm_90.
+pub const SPA_VERSION: u32 = 0x900;
+/// What `SET_QMD_VERSION` takes for V04_00.
+pub const QMD_VERSION: u32 = 0x1_0040;
+pub const TEXTURE_HEADER_VERSION: u32 = 1;
+/// The size and alignment of the shared memory window.
+pub const SHARED_WINDOW_BYTES: u64 = 1 << 32;
+/// The size and alignment of the local memory window.
+pub const LOCAL_WINDOW_BYTES: u64 = 1 << 24;
+/// Two SMs of 64 warps: each has its own local memory.
+pub const THREADS_PER_TPC: u64 = 4096;
+
+/// The reductions of this class and of QMD releases.
+pub mod reduction {
+    numbers! { ADD = 0, MIN = 1, MAX = 2, INC = 3, DEC = 4, AND = 5, OR = 6, XOR = 7 }
+}
+
+word!(
+    /// Starts an inline upload, whose words follow through `LOAD_INLINE_DATA`.
+    launch_dma {
+        DST_PITCH_LAYOUT = 0:0,
+        REDUCTION_ENABLE = 1:1,
+        REDUCTION_SIGNED = 3:2,
+        COMPLETION_TYPE = 5:4 { FLUSH_DISABLE = 0, FLUSH_ONLY = 1, RELEASE_SEMAPHORE = 2 },
+        SYSMEMBAR_DISABLE = 6:6,
+        INTERRUPT = 9:8,
+        SEMAPHORE_ONE_WORD = 12:12,
+        REDUCTION_OP = 15:13,
+    }
+);
+
+word!(send_signaling_pcas_b { INVALIDATE = 0:0, SCHEDULE = 1:1 });
+
+word!(send_signaling_pcas2_b {
+    PCAS_ACTION = 3:0 {
+        NOP = 0, INVALIDATE = 1, SCHEDULE = 2, INVALIDATE_COPY_SCHEDULE = 3, INCREMENT_PUT = 6,
+        DECREMENT_DEPENDENCE = 7, PREFETCH = 8, PREFETCH_SCHEDULE = 9,
+        INVALIDATE_PREFETCH_COPY_SCHEDULE = 0xa, INVALIDATE_PREFETCH_COPY_FORCE_REQUIRE_SCHEDULING = 0xb,
+        INCREMENT_DEPENDENCE = 0xc,
+    },
+});
+
+word!(set_inline_qmd_address_a { QMD_ADDRESS_SHIFTED8_UPPER = 8:0, INLINE_384 = 30:30 });
+
+word!(
+    /// For both `INVALIDATE_SHADER_CACHES` methods. `LOCKS` and `FLUSH_DATA` need the one that waits.
+    invalidate_shader_caches { INSTRUCTION = 0:0, LOCKS = 1:1, FLUSH_DATA = 2:2, DATA = 4:4, CONSTANT = 12:12 }
+);
+
+word!(
+    /// Without `ONE_WORD` a release writes 16 bytes: the payload, zero, then nanoseconds.
+    set_report_semaphore_d {
+        OPERATION = 1:0 { RELEASE = 0, TRAP = 3 },
+        FLUSH_DISABLE = 2:2,
+        REDUCTION_ENABLE = 3:3,
+        REDUCTION_OP = 11:9,
+        REDUCTION_SIGNED = 18:17,
+        CONDITIONAL_TRAP = 19:19,
+        AWAKEN_ENABLE = 20:20,
+        ONE_WORD = 28:28,
+    }
+);
+
+word!(report_semaphore_execute {
+    OPERATION = 1:0 { RELEASE = 0, ACQUIRE = 1, REPORT_ONLY = 2, TRAP = 3 },
+    AWAKEN_ENABLE = 2:2,
+    STRUCTURE_SIZE = 4:3 { FOUR_WORDS = 0, ONE_WORD = 1, TWO_WORDS = 2 },
+    FLUSH_DISABLE = 5:5,
+    REDUCTION_ENABLE = 6:6,
+    REDUCTION_OP = 9:7,
+    REDUCTION_SIGNED = 11:10,
+    PAYLOAD_SIZE64 = 12:12,
+    TRAP_TYPE = 14:13,
+});
