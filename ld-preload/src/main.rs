@@ -1,1 +1,89 @@
-fn main() {}
+//! The `ferrule` command: starts programs on Ferrule, or on another driver for comparison.
+//!
+//! `run` and `trace` replace this process with the program, so its exit status, signals and
+//! standard streams are its own. The command's own failures use the statuses of `env(1)`.
+
+mod gpu;
+mod launch;
+mod layout;
+mod links;
+
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Args, Parser};
+
+use launch::{Launcher, Target};
+
+const OWN_FAILURE: u8 = 125;
+const NOT_EXECUTABLE: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+/// Runs CUDA programs on Ferrule, a drop-in libcuda.so.1.
+#[derive(Parser)]
+#[command(name = "ferrule", version)]
+enum Cli {
+    /// Run a program with Ferrule as its CUDA driver
+    Run {
+        #[command(flatten)]
+        target: Target,
+        #[command(flatten)]
+        program: Program,
+    },
+    /// Run a program and record a timeline for Perfetto, or its command stream
+    Trace {
+        #[command(flatten)]
+        target: Target,
+        /// Where to write [default: ferrule-trace.json, or stderr with --pushbuffer]
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+        /// List ioctls, methods and QMDs by name instead of writing a timeline
+        #[arg(long)]
+        pushbuffer: bool,
+        #[command(flatten)]
+        program: Program,
+    },
+}
+
+#[derive(Args)]
+struct Program {
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    words: Vec<OsString>,
+}
+
+impl Program {
+    /// Becomes the program. Returns only if it cannot be started.
+    fn exec(self, launcher: &Launcher) -> ExitCode {
+        let (name, arguments) = self.words.split_first().expect("clap requires a program");
+        let error = launcher.command(name).args(arguments).exec();
+        eprintln!("ferrule: cannot run {name:?}: {error}");
+        ExitCode::from(if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { NOT_EXECUTABLE })
+    }
+}
+
+fn dispatch(cli: Cli) -> Result<ExitCode> {
+    match cli {
+        Cli::Run { target, program } => Ok(program.exec(&Launcher::new(&target)?)),
+        Cli::Trace { target, output, pushbuffer, program } => {
+            let mut launcher = Launcher::new(&target)?;
+            if pushbuffer {
+                launcher.record_command_stream(output.as_deref())?;
+            } else {
+                launcher.record_timeline(&output.unwrap_or_else(|| "ferrule-trace.json".into()))?;
+            }
+            Ok(program.exec(&launcher))
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    dispatch(Cli::parse()).unwrap_or_else(|error| {
+        eprintln!("ferrule: {error:#}");
+        ExitCode::from(OWN_FAILURE)
+    })
+}

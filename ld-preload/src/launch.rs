@@ -1,0 +1,130 @@
+//! The environment in which every kind of CUDA client finds the chosen driver and GPU.
+//!
+//! `LD_PRELOAD` wins over any search for `libcuda.so.1`. `LD_LIBRARY_PATH` catches clients that
+//! ask for `libcuda.so`. Triton links against the file in `TRITON_LIBCUDA_PATH`.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+
+use crate::gpu::{self, Gpu};
+use crate::layout::{self, DRIVER_LINK_NAME, DRIVER_SONAME, Layout, SOFT_GPU};
+use crate::links::{self, Links};
+
+/// The driver and the GPU that a subcommand works on.
+#[derive(Args)]
+pub struct Target {
+    /// The GPU to use [default: FERRULE_GPU, else auto]
+    #[arg(long, value_enum)]
+    gpu: Option<gpu::Choice>,
+    /// Use another libcuda.so.1, such as NVIDIA's: the file or its folder
+    #[arg(long, value_name = "PATH")]
+    driver: Option<PathBuf>,
+}
+
+pub struct Launcher {
+    gpu: Gpu,
+    other_driver: bool,
+    variables: Vec<(&'static str, OsString)>,
+}
+
+impl Launcher {
+    pub fn new(target: &Target) -> Result<Self> {
+        let layout = Layout::of_this_executable()?;
+        let other_driver = target.driver.is_some();
+        let driver = match &target.driver {
+            Some(path) => layout::other_driver(path)?,
+            None => layout.library(DRIVER_LINK_NAME)?,
+        };
+        let gpu = Gpu::choose(target.gpu)?;
+
+        let natural = driver.parent().expect("a file's real path has a parent");
+        let mut links = if other_driver { companions(natural)? } else { Links::new() };
+        links.extend([DRIVER_SONAME, DRIVER_LINK_NAME].map(|name| (name.into(), driver.clone())));
+        if gpu == Gpu::Soft {
+            links.insert(SOFT_GPU.into(), layout.library(SOFT_GPU)?);
+        }
+        let folder = links::folder_with(&links, natural)?;
+
+        // Ferrule loads the soft GPU for itself. Any other driver has it slipped underneath, and
+        // takes it for hardware, even if that driver is a second copy of Ferrule.
+        let slipped_under = other_driver && gpu == Gpu::Soft;
+        let mut preload = inherited_preloads();
+        preload.extend(slipped_under.then(|| folder.join(SOFT_GPU).into()));
+        preload.push(folder.join(DRIVER_SONAME).into());
+        let mut search = vec![folder.clone().into_os_string()];
+        search.extend(env::var_os("LD_LIBRARY_PATH").filter(|path| !path.is_empty()));
+
+        let mut variables = vec![
+            (gpu::VARIABLE, if slipped_under { Gpu::Hardware } else { gpu }.name().into()),
+            ("LD_PRELOAD", preload.join(OsStr::new(":"))),
+            ("LD_LIBRARY_PATH", search.join(OsStr::new(":"))),
+            ("TRITON_LIBCUDA_PATH", folder.into()),
+        ];
+        variables.extend(layout.fallback_toolkit().map(|home| ("CUDA_HOME", home.into())));
+        Ok(Self { gpu, other_driver, variables })
+    }
+
+    /// Has the driver write a timeline to `file`.
+    pub fn record_timeline(&mut self, file: &Path) -> Result<()> {
+        ensure!(
+            !self.other_driver,
+            "only Ferrule writes a timeline; use --pushbuffer with --driver"
+        );
+        self.variables.push(("FERRULE_TRACE", emptied(file)?));
+        Ok(())
+    }
+
+    /// Has the command stream listed in `file`, or on stderr.
+    pub fn record_command_stream(&mut self, file: Option<&Path>) -> Result<()> {
+        let variable = match (self.other_driver, self.gpu) {
+            (false, _) => "FERRULE_PUSHBUFFER",
+            (true, Gpu::Soft) => "SOFTGPU_TRACE",
+            (true, Gpu::Hardware) => bail!("another driver can be traced only with --gpu soft"),
+        };
+        self.variables.push((variable, file.map_or(Ok("/dev/stderr".into()), emptied)?));
+        Ok(())
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.envs(self.variables.iter().map(|(name, value)| (name, value)));
+        command
+    }
+}
+
+/// The libraries that NVIDIA's driver loads from beside itself, such as its PTX compiler.
+fn companions(folder: &Path) -> Result<Links> {
+    let entries = fs::read_dir(folder).with_context(|| format!("cannot list {folder:?}"))?;
+    Ok(entries
+        .flatten()
+        .filter(|entry| entry.file_name().as_bytes().starts_with(b"libnvidia-"))
+        .filter_map(|entry| Some((entry.file_name(), entry.path().canonicalize().ok()?)))
+        .collect())
+}
+
+/// The user's own preloads stay first, as sanitizers require. An outer `ferrule run` loses its own.
+fn inherited_preloads() -> Vec<OsString> {
+    let ours = |entry: &&OsStr| {
+        let name = Path::new(entry).file_name().unwrap_or_default().as_bytes();
+        [DRIVER_LINK_NAME, SOFT_GPU].iter().any(|library| name.starts_with(library.as_bytes()))
+    };
+    let inherited = env::var_os("LD_PRELOAD").unwrap_or_default();
+    (inherited.as_bytes().split(|byte| b" :".contains(byte)).map(OsStr::from_bytes))
+        .filter(|entry| !entry.is_empty() && !ours(entry))
+        .map(OsStr::to_owned)
+        .collect()
+}
+
+/// Empties an output file now, so that a bad path is reported before the program runs, and
+/// returns a name for it that survives a change of directory.
+fn emptied(file: &Path) -> Result<OsString> {
+    File::create(file).with_context(|| format!("cannot write {file:?}"))?;
+    Ok(std::path::absolute(file)?.into())
+}
