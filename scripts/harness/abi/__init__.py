@@ -1,0 +1,1 @@
+"""The runner of abi-tests/; its README describes the conventions."""

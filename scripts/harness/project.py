@@ -1,0 +1,51 @@
+"""Where things are: the checkout, its build, the toolkit and the reference driver."""
+
+from __future__ import annotations
+
+import functools
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+
+ROOT = Path(__file__).resolve().parents[2]
+TARGET = ROOT / "target"
+RELEASE = TARGET / "release"
+IS_CHECKOUT = (ROOT / "Cargo.toml").exists()
+"""False in the hardware check's bundle, where everything is built and nothing may be fetched."""
+
+
+class HarnessError(Exception):
+    """Stops a command with a message that tells the user what to do."""
+
+
+def run_main(main: Callable[[], int]) -> NoReturn:
+    """Runs a command's `main`, reporting expected failures without a traceback."""
+    try:
+        sys.exit(main())
+    except HarnessError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _fetch(script: str) -> Path | None:
+    done = subprocess.run([ROOT / "scripts" / script], stdout=subprocess.PIPE, text=True)
+    return Path(done.stdout.rstrip("\n")) if done.returncode == 0 else None
+
+
+@functools.cache
+def toolkit() -> Path:
+    """The CUDA toolkit, fetched if need be."""
+    home = _fetch("fetch-toolkit")
+    if home is None:
+        raise HarnessError("no CUDA toolkit is installed, and it could not be fetched")
+    return home
+
+
+@functools.cache
+def reference_driver() -> Path | None:
+    """The folder of NVIDIA's libcuda.so.1, or None if it cannot be had (stderr says why)."""
+    return _fetch("fetch-reference")
