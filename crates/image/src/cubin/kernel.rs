@@ -1,0 +1,204 @@
+//! What a launch needs to know about one kernel.
+
+use std::collections::BTreeMap;
+
+use super::attribute::{self, ParameterBank, ParameterInfo};
+use super::{Cubin, Reach, SectionId, SectionKind, SymbolId, SymbolKind};
+use crate::{Error, Result};
+
+/// Where parameters start in constant bank 0.
+pub const PARAMETERS_OFFSET: u32 = 0x210;
+/// The most bytes of parameters that a kernel may take.
+pub const MAX_PARAMETER_BYTES: u32 = 32764;
+/// The bytes at the start of every block's shared memory that precede its variables.
+pub const RESERVED_SHARED_BYTES: u32 = 0x400;
+
+const MAX_REGISTERS: u32 = 255;
+const MAX_BARRIERS: u32 = 16;
+const UNKNOWN_STACK: u32 = u32::MAX;
+
+/// The place of one parameter among a kernel's parameter bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Parameter {
+    pub offset: u16,
+    pub size: u16,
+}
+
+/// The resources that the compiler recorded for a kernel or device function.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// Registers per thread; for a kernel, including its callees'.
+    pub registers: u32,
+    /// The function's own stack frame.
+    pub frame_bytes: u32,
+    /// A kernel's frame plus those of the callees that the compiler could count. Recursion and
+    /// indirect calls need more.
+    pub stack_bytes: u32,
+}
+
+/// The attributes of one kernel.
+#[derive(Clone, Debug)]
+pub struct Kernel {
+    pub code: SectionId,
+    /// Where in that section the kernel starts.
+    pub entry_offset: u64,
+    /// What must be loaded with it.
+    pub reach: Reach,
+    /// The kernel's own constant banks by number, bank 0 excepted.
+    pub banks: Vec<(u8, SectionId)>,
+    pub usage: Usage,
+    /// Whether it may touch its stack, whatever `usage` says.
+    pub needs_local_memory: bool,
+    pub barriers: u32,
+    /// Not counting [`RESERVED_SHARED_BYTES`].
+    pub static_shared_bytes: u32,
+    /// In declaration order. Each lies within `parameter_bytes`.
+    pub parameters: Vec<Parameter>,
+    pub parameter_bytes: u32,
+    /// From `__launch_bounds__`: the product of the three bounds the block's size.
+    pub max_block: Option<[u32; 3]>,
+    pub required_block: Option<[u32; 3]>,
+    pub required_cluster: Option<[u32; 3]>,
+    /// Whether a launch must have a cluster size.
+    pub explicit_cluster: bool,
+    pub max_cluster_blocks: Option<u32>,
+    /// Whether it uses PTX texture or surface references, whose handles follow the parameters.
+    pub uses_references: bool,
+}
+
+impl Usage {
+    /// Collects the module-wide attribute records, each of which starts with a symbol.
+    pub(super) fn by_symbol(cubin: &Cubin) -> Result<Vec<Self>> {
+        let mut all = vec![Self::default(); cubin.symbols.len()];
+        let tables =
+            cubin.sections().filter(|(_, s)| s.kind == SectionKind::Info && s.owner.is_none());
+        for record in tables.flat_map(|(id, _)| attribute::records(cubin.contents(id))) {
+            let record = record?;
+            let field: fn(&mut Self) -> &mut u32 = match record.id {
+                attribute::REGCOUNT => |usage| &mut usage.registers,
+                attribute::FRAME_SIZE => |usage| &mut usage.frame_bytes,
+                attribute::MIN_STACK_SIZE => |usage| &mut usage.stack_bytes,
+                _ => continue,
+            };
+            let [symbol, value] = record.words()?;
+            if let Some(usage) = all.get_mut(symbol as usize).filter(|_| value != UNKNOWN_STACK) {
+                *field(usage) = value;
+                usage.stack_bytes = usage.stack_bytes.max(usage.frame_bytes);
+            }
+        }
+        Ok(all)
+    }
+}
+
+impl Cubin<'_> {
+    /// Reads the attributes of the kernel `id`.
+    pub fn kernel(&self, id: SymbolId) -> Result<Kernel> {
+        let symbol = self.symbol(id);
+        let (SymbolKind::Kernel, Some(code)) = (symbol.kind, symbol.section) else {
+            return Err(Error::Malformed(format!("`{}` is not a kernel", self.name(id))));
+        };
+        let mut reach = self.reach([code])?;
+        // A call through a pointer may arrive at any function, and so at any import.
+        if !self.imports.is_empty() && self.calls_indirectly(&reach.sections) {
+            reach.imports.extend(&self.imports);
+        }
+        let usage = self.usage(id);
+        let shared = self.attached(code).find(|(_, section)| section.kind == SectionKind::Shared);
+        let shared_bytes = shared.map_or(0, |(_, s)| u32::try_from(s.size).unwrap_or(u32::MAX));
+        let parameter_bank = SectionKind::KernelBank(super::section::PARAMETER_BANK);
+        let mut kernel = Kernel {
+            code,
+            entry_offset: symbol.offset,
+            reach,
+            banks: self.kernel_banks(code).collect(),
+            usage,
+            needs_local_memory: usage.stack_bytes > 0 || may_use_stack(self.contents(code)),
+            barriers: self.section(code).barriers.into(),
+            static_shared_bytes: shared_bytes.saturating_sub(RESERVED_SHARED_BYTES),
+            parameters: Vec::new(),
+            parameter_bytes: 0,
+            max_block: None,
+            required_block: None,
+            required_cluster: None,
+            explicit_cluster: false,
+            max_cluster_blocks: None,
+            uses_references: (self.attached(code))
+                .any(|(id, s)| s.kind == parameter_bank && self.relocations(id).next().is_some()),
+        };
+        self.read_attributes(&mut kernel)?;
+        match kernel.fault() {
+            Some(fault) => Err(Error::Malformed(format!("kernel `{}` {fault}", self.name(id)))),
+            None => Ok(kernel),
+        }
+    }
+
+    fn read_attributes(&self, kernel: &mut Kernel) -> Result<()> {
+        let mut parameters = BTreeMap::new();
+        for record in self.attributes(kernel.code) {
+            let record = record?;
+            match record.id {
+                attribute::MAX_THREADS => kernel.max_block = Some(record.words()?),
+                attribute::REQNTID => kernel.required_block = Some(record.words()?),
+                attribute::CTA_PER_CLUSTER => kernel.required_cluster = Some(record.words()?),
+                attribute::EXPLICIT_CLUSTER => kernel.explicit_cluster = true,
+                attribute::MAX_CLUSTER_RANK => {
+                    kernel.max_cluster_blocks = Some(u32::from_le_bytes(record.read()?));
+                }
+                attribute::NUM_BARRIERS => kernel.barriers = record.read::<u8>()?.into(),
+                attribute::CBANK_PARAM_SIZE => {
+                    kernel.parameter_bytes = u16::from_le_bytes(record.read()?).into();
+                }
+                attribute::PARAM_CBANK => {
+                    let bank: ParameterBank = record.read()?;
+                    if u32::from(bank.offset) != PARAMETERS_OFFSET {
+                        let at = bank.offset;
+                        return Err(Error::Unsupported(format!("parameters at offset {at:#x}")));
+                    }
+                    kernel.parameter_bytes = bank.size.into();
+                }
+                attribute::KPARAM_INFO | attribute::KPARAM_INFO_V2 => {
+                    let info: ParameterInfo = record.read()?;
+                    let parameter =
+                        Parameter { offset: info.offset.get(), size: info.size(record.id) };
+                    parameters.insert(usize::from(info.ordinal), parameter);
+                }
+                _ => {}
+            }
+        }
+        if !parameters.keys().copied().eq(0..parameters.len()) {
+            return Err(Error::malformed("a kernel's list of parameters has a gap"));
+        }
+        kernel.parameters = parameters.into_values().collect();
+        Ok(())
+    }
+}
+
+impl Kernel {
+    /// What makes the attributes impossible, if anything does.
+    fn fault(&self) -> Option<&'static str> {
+        let fits = |p: &Parameter| u32::from(p.offset) + u32::from(p.size) <= self.parameter_bytes;
+        let shapes = [self.max_block, self.required_block, self.required_cluster];
+        if self.parameter_bytes > MAX_PARAMETER_BYTES || !self.parameters.iter().all(fits) {
+            Some("has parameters that do not fit")
+        } else if self.usage.registers > MAX_REGISTERS || self.barriers > MAX_BARRIERS {
+            Some("uses more registers or barriers than exist")
+        } else if shapes.iter().flatten().any(|shape| shape.contains(&0)) {
+            Some("asks for an empty block or cluster")
+        } else {
+            None
+        }
+    }
+}
+
+/// Whether `code` holds a local load, a local store, or a call that leaves it. The recorded stack
+/// sizes cannot tell: they are zero for some recursive kernels.
+fn may_use_stack(code: &[u8]) -> bool {
+    const INSTRUCTION_BYTES: usize = 16;
+    const OPCODE_MASK: u16 = 0x1ff;
+    const CALL_ABS: u16 = 0x143;
+    const LDL: u16 = 0x183;
+    const STL: u16 = 0x187;
+    code.as_chunks::<INSTRUCTION_BYTES>().0.iter().any(|&[low, high, ..]| {
+        matches!(u16::from_le_bytes([low, high]) & OPCODE_MASK, CALL_ABS | LDL | STL)
+    })
+}

@@ -1,0 +1,226 @@
+//! Cubins: ELF files of GPU machine code, in ABI 7 or 8, whole-program or device-linked.
+//!
+//! [`Cubin::parse`] checks and indexes the section and symbol tables and nothing more, since a
+//! library may hold thousands of kernels of which a program uses one. A cubin is loaded section
+//! by section; its segments and addresses mean nothing.
+//!
+//! Ids belong to the cubin that gave them out, and using one on another may panic.
+
+mod attribute;
+mod header;
+mod kernel;
+mod reach;
+mod relocation;
+mod section;
+mod symbol;
+
+use std::borrow::Cow;
+use std::ffi::CStr;
+use std::ops::Range;
+
+use object::read::elf::FileHeader;
+use object::{LittleEndian as LE, elf};
+
+pub use self::header::check_target;
+pub(crate) use self::header::{MAGIC, extent, runs_on};
+pub use self::kernel::{
+    Kernel, MAX_PARAMETER_BYTES, PARAMETERS_OFFSET, Parameter, RESERVED_SHARED_BYTES, Usage,
+};
+pub use self::reach::Reach;
+pub use self::relocation::Referent;
+pub use self::section::{Section, SectionId, SectionKind};
+pub use self::symbol::{Symbol, SymbolId, SymbolKind};
+use crate::{Error, Result};
+
+/// The size of a constant bank's address space.
+pub const MAX_BANK_BYTES: u64 = 64 << 10;
+
+/// An indexed cubin, which borrows or owns its bytes.
+pub struct Cubin<'a> {
+    bytes: Cow<'a, [u8]>,
+    sections: Vec<Section>,
+    symbols: Vec<Symbol>,
+    usage: Vec<Usage>,
+    /// The symbols that a program may look up, sorted by name.
+    by_name: Vec<SymbolId>,
+    imports: Vec<SymbolId>,
+    sm: u32,
+    virtual_sm: u32,
+    linked: bool,
+}
+
+impl<'a> Cubin<'a> {
+    pub fn parse(bytes: impl Into<Cow<'a, [u8]>>) -> Result<Self> {
+        let bytes = bytes.into();
+        let file = &bytes[..extent(|length| bytes.get(..length))?];
+        let header = header::parse(file)?;
+        let target = header::target(header)?;
+        let linked = match header.e_type(LE) {
+            elf::ET_EXEC => true,
+            elf::ET_REL => false,
+            _ => return Err(Error::malformed("the ELF type is not that of a cubin")),
+        };
+        let table = header.sections(LE, file)?;
+        let sections = read_sections(&table, file)?;
+        let symbols = read_symbols(&table, file, &sections)?;
+        let virtual_sm = target.virtual_sm.or_else(|| noted_virtual_sm(&table, file));
+
+        let mut cubin = Self {
+            bytes,
+            sections,
+            symbols,
+            usage: Vec::new(),
+            by_name: Vec::new(),
+            imports: Vec::new(),
+            sm: target.sm,
+            virtual_sm: virtual_sm.unwrap_or(target.sm),
+            linked,
+        };
+        cubin.usage = Usage::by_symbol(&cubin)?;
+        cubin.imports = cubin.symbols_of(SymbolKind::Import).collect();
+        let named = cubin.symbols().filter(|(_, symbol)| symbol.kind != SymbolKind::Other);
+        let mut by_name: Vec<_> = named.map(|(id, _)| id).collect();
+        by_name.sort_by_key(|&id| cubin.name_bytes(id));
+        cubin.by_name = by_name;
+        Ok(cubin)
+    }
+
+    /// The whole file.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// The compute capability that the code is for: 90 for 9.0.
+    pub fn sm(&self) -> u32 {
+        self.sm
+    }
+
+    /// The compute capability of the PTX that it was compiled from.
+    pub fn virtual_sm(&self) -> u32 {
+        self.virtual_sm
+    }
+
+    /// Whether it can be loaded as it is. Relocatable code must go through a linker first.
+    pub fn is_linked(&self) -> bool {
+        self.linked
+    }
+
+    pub fn section(&self, id: SectionId) -> &Section {
+        &self.sections[id.index()]
+    }
+
+    pub fn sections(&self) -> impl Iterator<Item = (SectionId, &Section)> {
+        (0..).map(SectionId).zip(&self.sections)
+    }
+
+    /// The sections that all kernels share: global variables and module-wide constant banks.
+    pub fn module_sections(&self) -> impl Iterator<Item = SectionId> {
+        let shared = |s: &Section| matches!(s.kind, SectionKind::Data | SectionKind::Bank(_));
+        self.sections().filter(move |(_, section)| shared(section)).map(|(id, _)| id)
+    }
+
+    /// A section as the file stores it; empty if it is zero-filled.
+    pub fn contents(&self, id: SectionId) -> &[u8] {
+        &self.bytes[self.section(id).contents.clone()]
+    }
+
+    pub fn symbol(&self, id: SymbolId) -> &Symbol {
+        &self.symbols[id.0 as usize]
+    }
+
+    pub fn symbols(&self) -> impl Iterator<Item = (SymbolId, &Symbol)> {
+        (0..).map(SymbolId).zip(&self.symbols)
+    }
+
+    /// The symbols of one kind, in the file's order.
+    pub fn symbols_of(&self, kind: SymbolKind) -> impl Iterator<Item = SymbolId> {
+        self.symbols().filter(move |(_, symbol)| symbol.kind == kind).map(|(id, _)| id)
+    }
+
+    /// The symbol called `name`, unless its kind is [`SymbolKind::Other`].
+    pub fn find(&self, name: &[u8]) -> Option<SymbolId> {
+        let at = self.by_name.partition_point(|&id| self.name_bytes(id) < name);
+        self.by_name.get(at).copied().filter(|&id| self.name_bytes(id) == name)
+    }
+
+    pub fn name(&self, id: SymbolId) -> Cow<'_, str> {
+        String::from_utf8_lossy(self.name_bytes(id))
+    }
+
+    pub fn c_name(&self, id: SymbolId) -> &CStr {
+        CStr::from_bytes_until_nul(&self.bytes[self.symbol(id).name.start..]).unwrap_or_default()
+    }
+
+    /// The registers and stack of a kernel or device function.
+    pub fn usage(&self, id: SymbolId) -> Usage {
+        self.usage[id.0 as usize]
+    }
+
+    fn name_bytes(&self, id: SymbolId) -> &[u8] {
+        &self.bytes[self.symbol(id).name.clone()]
+    }
+
+    /// The symbol for an id that came from the file.
+    fn checked_symbol(&self, id: SymbolId) -> Result<&Symbol> {
+        let symbol = self.symbols.get(id.0 as usize);
+        symbol.ok_or_else(|| Error::Malformed(format!("there is no symbol {}", id.0)))
+    }
+
+    fn attached(&self, owner: SectionId) -> impl Iterator<Item = (SectionId, &Section)> {
+        self.section(owner).attached.iter().map(|&id| (id, self.section(id)))
+    }
+
+    fn attributes(
+        &self,
+        code: SectionId,
+    ) -> impl Iterator<Item = Result<attribute::Attribute<'_>>> {
+        let tables = self.attached(code).filter(|(_, section)| section.kind == SectionKind::Info);
+        tables.flat_map(|(id, _)| attribute::records(self.contents(id)))
+    }
+}
+
+type SectionTable<'a> = object::read::elf::SectionTable<'a, header::Header>;
+
+fn read_sections(table: &SectionTable, file: &[u8]) -> Result<Vec<Section>> {
+    let mut sections = (table.iter())
+        .map(|header| Section::parse(header, table.section_name(LE, header)?, file.len()))
+        .collect::<Result<Vec<_>>>()?;
+    for id in (0..sections.len() as u32).map(SectionId) {
+        let Section { kind, size, owner, .. } = sections[id.index()];
+        if matches!(kind, SectionKind::Bank(_) | SectionKind::KernelBank(_))
+            && size > MAX_BANK_BYTES
+        {
+            let what = "bytes in a constant bank";
+            return Err(Error::TooLarge { what, found: size, limit: MAX_BANK_BYTES });
+        }
+        if let Some(owner) = owner {
+            let owner = sections.get_mut(owner.index());
+            owner.ok_or_else(|| Error::malformed("a section has no owner"))?.attached.push(id);
+        }
+    }
+    Ok(sections)
+}
+
+fn read_symbols(table: &SectionTable, file: &[u8], sections: &[Section]) -> Result<Vec<Symbol>> {
+    let symbols = table.symbols(LE, file, elf::SHT_SYMTAB)?;
+    let range_of = |part: &[u8]| -> Range<usize> {
+        let start = part.as_ptr().addr() - file.as_ptr().addr();
+        start..start + part.len()
+    };
+    (symbols.enumerate())
+        .map(|(index, entry)| {
+            let name = range_of(symbols.symbol_name(LE, entry)?);
+            let section = symbols.symbol_section(LE, entry, index)?;
+            Symbol::parse(entry, name, section.map(|index| SectionId(index.0 as u32)), sections)
+        })
+        .collect()
+}
+
+/// Reads ABI 8's note, which is a 16-bit version and then the virtual architecture.
+fn noted_virtual_sm(table: &SectionTable, file: &[u8]) -> Option<u32> {
+    use object::read::elf::SectionHeader;
+    let (_, section) = table.section_by_name(LE, b".note.nv.cuinfo")?;
+    let note = section.notes(LE, file).ok()??.next().ok()??;
+    let &[_, _, low, high] = note.desc().first_chunk()?;
+    Some(u16::from_le_bytes([low, high]).into())
+}

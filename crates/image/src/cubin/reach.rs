@@ -1,0 +1,69 @@
+//! What must be loaded with a section: the code that it refers to, and so on from there.
+
+use std::collections::BTreeSet;
+
+use super::section::PARAMETER_BANK;
+use super::{Cubin, SectionId, SectionKind, SymbolId, SymbolKind, attribute};
+use crate::Result;
+
+/// Everything that some sections need, apart from the module's data and banks.
+#[derive(Clone, Debug, Default)]
+pub struct Reach {
+    /// The starting sections, the code that they refer to, and the banks of kernels among it.
+    pub sections: BTreeSet<SectionId>,
+    /// The functions that the driver must supply.
+    pub imports: BTreeSet<SymbolId>,
+}
+
+impl Cubin<'_> {
+    /// Follows relocations from `roots`.
+    pub fn reach(&self, roots: impl IntoIterator<Item = SectionId>) -> Result<Reach> {
+        let (mut reach, mut pending) = (Reach::default(), Vec::from_iter(roots));
+        while let Some(section) = pending.pop() {
+            if !reach.sections.insert(section) {
+                continue;
+            }
+            let mut symbols: Vec<_> = self.relocations(section).map(|r| r.symbol).collect();
+            // A whole-program build calls the driver through bank 4, without a relocation here.
+            for attribute in self.attributes(section) {
+                let attribute = attribute?;
+                if attribute.id == attribute::EXTERNS {
+                    symbols.extend(attribute.list().map(SymbolId));
+                }
+            }
+            for id in symbols {
+                let symbol = self.checked_symbol(id)?;
+                if symbol.kind == SymbolKind::Import {
+                    reach.imports.insert(id);
+                }
+                pending
+                    .extend(symbol.section.filter(|&s| self.section(s).kind == SectionKind::Code));
+            }
+            pending.extend(self.kernel_banks(section).map(|(_, bank)| bank));
+        }
+        Ok(reach)
+    }
+
+    /// The banks, other than that of the parameters, which belong to the kernel in `code`.
+    pub(super) fn kernel_banks(&self, code: SectionId) -> impl Iterator<Item = (u8, SectionId)> {
+        self.attached(code).filter_map(|(id, section)| match section.kind {
+            SectionKind::KernelBank(bank) if bank != PARAMETER_BANK => Some((bank, id)),
+            _ => None,
+        })
+    }
+
+    /// Whether the call graph says that code in one of `sections` calls through a pointer.
+    pub(super) fn calls_indirectly(&self, sections: &BTreeSet<SectionId>) -> bool {
+        /// The graph is a list of symbol pairs, and this pair opens those of indirect callers.
+        const INDIRECT_CALLERS: [i32; 2] = [0, -3];
+        let graphs = self.sections().filter(|(_, section)| section.kind == SectionKind::CallGraph);
+        graphs
+            .flat_map(|(id, _)| self.contents(id).as_chunks().0.as_chunks::<2>().0)
+            .map(|pair| pair.map(i32::from_le_bytes))
+            .skip_while(|&pair| pair != INDIRECT_CALLERS)
+            .skip(1)
+            .take_while(|&[caller, _]| caller != 0)
+            .filter_map(|[caller, _]| self.symbols.get(caller as usize)?.section)
+            .any(|section| sections.contains(&section))
+    }
+}

@@ -1,0 +1,82 @@
+//! The opening directives of PTX text. The rest is for the compiler to judge.
+
+use crate::{Error, Result};
+
+/// Checks that `text` opens as PTX does, and names the cause if an editor has re-encoded it.
+pub(crate) fn check(text: &[u8]) -> Result<()> {
+    match text {
+        [] => Err(Error::Empty),
+        [0xef, 0xbb, 0xbf, ..] => Err(Error::Encoding("starts with a UTF-8 byte order mark")),
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
+            Err(Error::Encoding("starts with a UTF-16 byte order mark"))
+        }
+        [1..0x80, 0, 1..0x80, 0, ..] | [0, 1..0x80, 0, 1..0x80, ..] => {
+            Err(Error::Encoding("is in UTF-16"))
+        }
+        _ if skip_blanks(text).starts_with(b".version") => Ok(()),
+        _ => Err(Error::Unrecognised),
+    }
+}
+
+/// Whether the `.target` directive names an architecture-specific target such as `sm_90a`.
+pub fn is_architecture_specific(text: &[u8]) -> bool {
+    // The header is `.version N .target A, B, ...`, with few enough options to bound the search.
+    const HEADER_WORDS: usize = 8;
+    words(text)
+        .take(HEADER_WORDS)
+        .skip_while(|word| *word != b".target")
+        .find(|word| word.starts_with(b"sm_") || word.starts_with(b"compute_"))
+        .is_some_and(|target| target.ends_with(b"a"))
+}
+
+/// Splits `text` at white space, comments and commas.
+fn words(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        text = skip_blanks(text);
+        let ends_word = |byte: &u8| byte.is_ascii_whitespace() || b",/".contains(byte);
+        let length = text.iter().position(ends_word).unwrap_or(text.len()).max(1);
+        text.split_off(..length)
+    })
+}
+
+/// Skips white space, comments and the line markers that a C preprocessor leaves.
+fn skip_blanks(mut text: &[u8]) -> &[u8] {
+    fn after<'a>(text: &'a [u8], end: &[u8]) -> &'a [u8] {
+        let found = text.windows(end.len()).position(|window| window == end);
+        found.map_or(&[], |at| &text[at + end.len()..])
+    }
+    loop {
+        text = match text.trim_ascii_start() {
+            [b'/', b'/', rest @ ..] | [b'#', rest @ ..] => after(rest, b"\n"),
+            [b'/', b'*', rest @ ..] => after(rest, b"*/"),
+            rest => return rest,
+        };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn comments_may_come_first() {
+        assert_eq!(check(b"\r\n// a\r\n/* b\n*/\t.version 8.0"), Ok(()));
+        assert_eq!(check(b"// .version 8.0"), Err(Error::Unrecognised));
+        assert_eq!(check(b"/* .version 8.0"), Err(Error::Unrecognised));
+    }
+
+    #[test]
+    fn encodings_are_named() {
+        let cause = |text| check(text).unwrap_err().to_string();
+        assert!(cause(b"\xef\xbb\xbf.version 8.0").contains("UTF-8 byte order mark"));
+        assert!(cause(b"\xff\xfe.\0v\0").contains("UTF-16"));
+        assert!(cause(b".\0v\0e\0").contains("UTF-16"));
+        assert!(cause(b"\0.\0v\0e").contains("UTF-16"));
+    }
+
+    #[test]
+    fn target_is_read_from_the_directive_alone() {
+        assert!(is_architecture_specific(b".version 8.0\r\n.target debug, sm_90a// x\n"));
+        assert!(!is_architecture_specific(b"// .target sm_90a\n.version 8.0 .target sm_90"));
+    }
+}
