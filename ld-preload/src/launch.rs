@@ -30,7 +30,7 @@ pub struct Target {
 
 pub struct Launcher {
     gpu: Gpu,
-    other_driver: bool,
+    other_driver: Option<PathBuf>,
     variables: Vec<(&'static str, OsString)>,
 }
 
@@ -68,13 +68,13 @@ impl Launcher {
             ("TRITON_LIBCUDA_PATH", folder.into()),
         ];
         variables.extend(layout.fallback_toolkit().map(|home| ("CUDA_HOME", home.into())));
-        Ok(Self { gpu, other_driver, variables })
+        Ok(Self { gpu, other_driver: other_driver.then_some(driver), variables })
     }
 
     /// Has the driver write a timeline to `file`.
     pub fn record_timeline(&mut self, file: &Path) -> Result<()> {
         ensure!(
-            !self.other_driver,
+            self.other_driver.is_none(),
             "only Ferrule writes a timeline; use --pushbuffer with --driver"
         );
         self.variables.push(("FERRULE_TRACE", emptied(file)?));
@@ -83,13 +83,28 @@ impl Launcher {
 
     /// Has the command stream listed in `file`, or on stderr.
     pub fn record_command_stream(&mut self, file: Option<&Path>) -> Result<()> {
-        let variable = match (self.other_driver, self.gpu) {
-            (false, _) => "FERRULE_PUSHBUFFER",
-            (true, Gpu::Soft) => "SOFTGPU_TRACE",
-            (true, Gpu::Hardware) => bail!("another driver can be traced only with --gpu soft"),
-        };
+        let variable = self.command_stream_variable()?;
         self.variables.push((variable, file.map_or(Ok("/dev/stderr".into()), emptied)?));
         Ok(())
+    }
+
+    /// The variable that names the file for the command stream.
+    pub fn command_stream_variable(&self) -> Result<&'static str> {
+        match (&self.other_driver, self.gpu) {
+            (None, _) => Ok("FERRULE_PUSHBUFFER"),
+            (Some(_), Gpu::Soft) => Ok("SOFTGPU_TRACE"),
+            (Some(_), Gpu::Hardware) => bail!("another driver can be traced only with --gpu soft"),
+        }
+    }
+
+    /// Names the driver and the GPU.
+    pub fn description(&self) -> String {
+        let driver =
+            self.other_driver.as_ref().map_or("Ferrule".into(), |path| format!("{path:?}"));
+        match self.gpu {
+            Gpu::Hardware => format!("{driver} on the hardware"),
+            Gpu::Soft => format!("{driver} on the soft GPU"),
+        }
     }
 
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {

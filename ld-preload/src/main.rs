@@ -3,6 +3,7 @@
 //! `run` and `trace` replace this process with the program, so its exit status, signals and
 //! standard streams are its own. The command's own failures use the statuses of `env(1)`.
 
+mod doctor;
 mod gpu;
 mod launch;
 mod layout;
@@ -47,6 +48,11 @@ enum Cli {
         #[command(flatten)]
         program: Program,
     },
+    /// Check step by step that the driver works on this machine
+    Doctor(doctor::Doctor),
+    /// What `doctor` runs in each child process
+    #[command(hide = true)]
+    DoctorStep { name: String },
 }
 
 #[derive(Args)]
@@ -78,6 +84,8 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
             }
             Ok(program.exec(&launcher))
         }
+        Cli::Doctor(doctor) => doctor.run(),
+        Cli::DoctorStep { name } => doctor::perform_step(&name),
     }
 }
 

@@ -1,0 +1,269 @@
+//! What each step of the ladder does. A probe runs in its own process, asks for as little beyond
+//! the steps below it as it can, and returns a short description of what it saw.
+
+use std::ffi::CStr;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::cuda::{Attribute, CallError, Cuda, DEFAULT_STREAM, Handle, Shape, Waits, address};
+
+const CUBIN: &[u8] = include_bytes!("kernels.cubin");
+/// What `store_constant` stores.
+const CONSTANT: u32 = 0x5eed_0001;
+const KIB: u32 = 1024;
+
+fn start(waits: Waits) -> Result<Cuda> {
+    let cuda = Cuda::open()?;
+    cuda.create_context(waits)?;
+    Ok(cuda)
+}
+
+fn kernel(cuda: &Cuda, name: &CStr) -> Result<Handle> {
+    cuda.function(cuda.load(CUBIN)?, name)
+}
+
+/// Checks that `found` starts with `wanted`.
+fn expect(what: &str, found: &[u32], wanted: impl IntoIterator<Item = u32>) -> Result<()> {
+    for (index, (found, wanted)) in found.iter().zip(wanted).enumerate() {
+        ensure!(*found == wanted, "{what}: word {index} is {found:#x}, not {wanted:#x}");
+    }
+    Ok(())
+}
+
+pub fn device() -> Result<String> {
+    let cuda = Cuda::open()?;
+    let [major, minor, sms] =
+        [Attribute::Major, Attribute::Minor, Attribute::SmCount].map(|which| cuda.attribute(which));
+    Ok(format!("{}, sm_{}{}, {} SMs", cuda.device_name()?, major?, minor?, sms?))
+}
+
+pub fn context() -> Result<String> {
+    let began = Instant::now();
+    let cuda = start(Waits::Spin)?;
+    cuda.stream()?;
+    cuda.pinned_words(1)?;
+    Ok(format!("ready in {:.0?}", began.elapsed()))
+}
+
+pub fn semaphore() -> Result<String> {
+    let cuda = start(Waits::Spin)?;
+    let [low, high, first, gate] = cuda.pinned_words(4)? else { unreachable!("four words") };
+    cuda.write_value(address(first), CONSTANT)?;
+    cuda.synchronize()?;
+    expect("a release", &[first.load(SeqCst)], [CONSTANT])?;
+
+    cuda.wait_value(address(gate), 1)?;
+    cuda.write_wide_value(address(low), 0x2222_2222_1111_1111)?;
+    std::thread::sleep(Duration::from_millis(20));
+    let early = low.load(SeqCst);
+    gate.store(1, SeqCst);
+    cuda.synchronize()?;
+    expect("a release behind an unmet acquire", &[early], [0])?;
+    expect("a 64-bit release", &[low.load(SeqCst), high.load(SeqCst)], [0x1111_1111, 0x2222_2222])?;
+    Ok("32-bit and 64-bit releases, an acquire".into())
+}
+
+pub fn copy() -> Result<String> {
+    const ROUNDS: u32 = 1000;
+    const WORDS: usize = 1 << 20;
+    let cuda = start(Waits::Spin)?;
+    let (first, second) = (cuda.device_words(WORDS)?, cuda.device_words(WORDS)?);
+
+    let rectangle @ [width, pitch, rows] = [5, 16, 9];
+    cuda.fill_rows(first, CONSTANT, rectangle)?;
+    let filled = (0..).map(|index| if index % pitch < width { CONSTANT } else { 0 });
+    expect("a 2-D fill", &cuda.download(first, pitch * rows)?, filled)?;
+
+    // New data at the same addresses each round shows up a stale cache.
+    for round in 0..ROUNDS {
+        let count = if round % 500 == 0 { WORDS } else { 1 << (round % 14) };
+        let words: Vec<u32> = (round << 20..).take(count).collect();
+        cuda.upload(first, &words)?;
+        cuda.copy(second, first, count)?;
+        expect(&format!("round trip {round}"), &cuda.download(second, count)?, words)?;
+    }
+    Ok(format!("fills, {ROUNDS} round trips"))
+}
+
+/// Loads `cubin`, runs its `store_constant`, and unloads it.
+fn stored_by(cuda: &Cuda, cubin: &[u8]) -> Result<u32> {
+    let (module, out) = (cuda.load(cubin)?, &cuda.pinned_words(1)?[0]);
+    let function = cuda.function(module, c"store_constant")?;
+    cuda.launch(DEFAULT_STREAM, function, Shape::ONE_THREAD, &[&[address(out)]])?;
+    cuda.synchronize()?;
+    cuda.unload(module)?;
+    Ok(out.load(SeqCst))
+}
+
+pub fn launch() -> Result<String> {
+    expect("the kernel's store", &[stored_by(&start(Waits::Spin)?, CUBIN)?], [CONSTANT])?;
+    Ok("one thread stored a constant".into())
+}
+
+pub fn local_memory() -> Result<String> {
+    const DEPTH: u32 = 6;
+    fn descend(depth: u32, above: u32) -> u32 {
+        let frame = above.wrapping_mul(31).wrapping_add(depth);
+        if depth == 0 { frame } else { descend(depth - 1, frame).wrapping_add(frame) }
+    }
+    let cuda = start(Waits::Spin)?;
+    let blocks = 2 * cuda.attribute(Attribute::SmCount)?;
+    let threads = (blocks * KIB) as usize;
+    let (recurse, out) = (kernel(&cuda, c"recurse")?, cuda.device_words(threads)?);
+    cuda.launch(DEFAULT_STREAM, recurse, Shape::linear(blocks, KIB), &[&[out], &[DEPTH.into()]])?;
+    expect("checksums", &cuda.download(out, threads)?, (0..).map(|index| descend(DEPTH, index)))?;
+    Ok(format!("recursion on {threads} threads"))
+}
+
+pub fn shared_memory() -> Result<String> {
+    const MOST_BYTES: u32 = 227 * KIB;
+    let cuda = start(Waits::Spin)?;
+    let out = cuda.device_words(MOST_BYTES as usize / 4)?;
+
+    let shape = Shape { grid: [4, 3, 2], block: [7, 6, 5], shared_bytes: 0 };
+    let table = [u64::from(CONSTANT) << u32::BITS; 32];
+    cuda.launch(DEFAULT_STREAM, kernel(&cuda, c"describe")?, shape, &[&[out], &table])?;
+    let wanted = [4, 3, 2, 7, 6, 5, 0, 1, CONSTANT];
+    expect("dimensions and parameters", &cuda.download(out, wanted.len())?, wanted)?;
+
+    let reverse = kernel(&cuda, c"reverse")?;
+    cuda.allow_shared_bytes(reverse, MOST_BYTES)?;
+    for shared_bytes in [KIB, 48 * KIB, MOST_BYTES] {
+        let (words, shape) = (shared_bytes / 4, Shape { shared_bytes, ..Shape::linear(1, 256) });
+        cuda.launch(DEFAULT_STREAM, reverse, shape, &[&[out], &[words.into()]])?;
+        let what = format!("{shared_bytes} bytes of shared memory");
+        expect(&what, &cuda.download(out, words as usize)?, (0..words).rev())?;
+    }
+    Ok("constant bank 0, barriers, up to 227 KiB".into())
+}
+
+pub fn ordering() -> Result<String> {
+    const TURNS: u32 = 10_000;
+    let cuda = start(Waits::Spin)?;
+
+    let at = CUBIN.windows(4).position(|bytes| bytes == CONSTANT.to_le_bytes());
+    let at = at.context("kernels.cubin lacks the constant")?;
+    for constant in CONSTANT..CONSTANT + 4 {
+        let cubin = [&CUBIN[..at], &constant.to_le_bytes(), &CUBIN[at + 4..]].concat();
+        expect("new code in place of old", &[stored_by(&cuda, &cubin)?], [constant])?;
+    }
+
+    let (count, counter) = (kernel(&cuda, c"count_in_turn")?, cuda.device_words(1)?);
+    let mut streams = [cuda.stream()?, cuda.stream()?];
+    cuda.synchronize()?;
+    for turn in 0..TURNS {
+        cuda.launch(streams[0], count, Shape::ONE_THREAD, &[&[counter], &[turn.into()]])?;
+        if turn % 100 == 99 {
+            cuda.order(streams[0], streams[1])?;
+            streams.reverse();
+        }
+    }
+    cuda.synchronize()?;
+    expect("launches that ran in their turn", &cuda.download(counter, 1)?, [TURNS])?;
+    Ok(format!("{TURNS} dependent launches, replaced code"))
+}
+
+pub fn overlap() -> Result<String> {
+    const PATIENCE_MS: u64 = 2000;
+    let cuda = start(Waits::Spin)?;
+    let (meet, flags, met) =
+        (kernel(&cuda, c"meet")?, cuda.pinned_words(2)?, cuda.pinned_words(2)?);
+    for (side, stream) in [cuda.stream()?, cuda.stream()?].into_iter().enumerate() {
+        let [own, other, met] = [&flags[side], &flags[1 - side], &met[side]].map(address);
+        cuda.launch(stream, meet, Shape::ONE_THREAD, &[&[own], &[other], &[met], &[PATIENCE_MS]])?;
+    }
+    cuda.synchronize()?;
+    ensure!(met.iter().all(|met| met.load(SeqCst) == 1), "the kernels ran one after the other");
+    Ok("kernels on two streams met".into())
+}
+
+pub fn clusters() -> Result<String> {
+    let cuda = start(Waits::Spin)?;
+    let (read, out) = (kernel(&cuda, c"read_neighbour")?, cuda.device_words(4)?);
+    cuda.launch(DEFAULT_STREAM, read, Shape::linear(4, 1), &[&[out]])?;
+    expect("the neighbours' shared memory", &cuda.download(out, 4)?, [101, 100, 103, 102])?;
+    Ok("blocks read each other's shared memory".into())
+}
+
+pub fn cooperative() -> Result<String> {
+    const BLOCKS: u32 = 8;
+    const THREADS: u32 = 32;
+    let cuda = start(Waits::Spin)?;
+    let (counter, out) = (cuda.device_words(1)?, cuda.device_words(BLOCKS as usize)?);
+    let count = kernel(&cuda, c"count_then_read")?;
+    cuda.launch_cooperative(count, Shape::linear(BLOCKS, THREADS), &[&[counter], &[out]])?;
+    let seen = cuda.download(out, BLOCKS as usize)?;
+    expect("threads counted before the barrier", &seen, std::iter::repeat(BLOCKS * THREADS))?;
+    Ok("a barrier across the grid".into())
+}
+
+pub fn sleeping() -> Result<String> {
+    const KERNEL_MS: u64 = 50;
+    /// A lost interrupt shows as a wait that only a time-out ends.
+    const LATEST: Duration = Duration::from_secs(1);
+    let cuda = start(Waits::Sleep)?;
+    let (meet, words) = (kernel(&cuda, c"meet")?, cuda.pinned_words(3)?);
+    let [own, never, met] = [0, 1, 2].map(|index| address(&words[index]));
+    cuda.launch(
+        DEFAULT_STREAM,
+        meet,
+        Shape::ONE_THREAD,
+        &[&[own], &[never], &[met], &[KERNEL_MS]],
+    )?;
+    let began = Instant::now();
+    cuda.synchronize()?;
+    let waited = began.elapsed();
+    expect("the kernel's flag", &[words[0].load(SeqCst)], [1])?;
+    ensure!(waited < LATEST, "a kernel of {KERNEL_MS} ms was noticed after {waited:.0?}");
+    Ok(format!("woke after {waited:.1?} from a kernel of {KERNEL_MS} ms"))
+}
+
+pub fn managed_memory() -> Result<String> {
+    let cuda = start(Waits::Spin)?;
+    let (count, counter) = (kernel(&cuda, c"count_in_turn")?, &cuda.managed_words(1)?[0]);
+    for turn in [10, 20, 30] {
+        counter.store(turn, SeqCst);
+        cuda.launch(
+            DEFAULT_STREAM,
+            count,
+            Shape::ONE_THREAD,
+            &[&[address(counter)], &[turn.into()]],
+        )?;
+        cuda.synchronize()?;
+        expect("a word touched from both sides", &[counter.load(SeqCst)], [turn + 1])?;
+    }
+    Ok("touched from both sides".into())
+}
+
+pub fn bad_store() -> Result<String> {
+    fault(c"store_constant", CallError::ILLEGAL_ADDRESS)
+}
+
+pub fn trap() -> Result<String> {
+    fault(c"trap", CallError::LAUNCH_FAILED)
+}
+
+/// Runs a kernel with a null pointer, and times the error against the kernel's apparent end.
+fn fault(name: &CStr, status: u32) -> Result<String> {
+    const LATEST: Duration = Duration::from_secs(2);
+    let cuda = start(Waits::Spin)?;
+    cuda.launch(DEFAULT_STREAM, kernel(&cuda, name)?, Shape::ONE_THREAD, &[&[0]])?;
+    let mut seemed_done = None;
+    let error = loop {
+        if let Err(error) = cuda.synchronize() {
+            break error;
+        }
+        if seemed_done.get_or_insert_with(Instant::now).elapsed() > LATEST {
+            bail!("the fault was not reported within {LATEST:?}");
+        }
+    };
+    if error.downcast_ref::<CallError>().is_none_or(|error| error.status != status) {
+        return Err(error);
+    }
+    Ok(match seemed_done {
+        None => "reported by the first synchronise".into(),
+        Some(then) => format!("reported {:.1?} after the kernel seemed to finish", then.elapsed()),
+    })
+}
