@@ -1,1 +1,132 @@
-//! device-rt
+//! The functions that kernels call in the driver (`printf`, `assert`, `malloc` and `free`), and
+//! the host's half of them.
+//!
+//! [`CUBIN`] is built from `device/runtime.cu`. The driver loads it into a context when a module
+//! first imports one of its functions. Before the first kernel that uses a [`Service`], the driver
+//! allocates that service's memory and writes a [`State`] to the service's variable. Output then
+//! arrives in a [`Ring`], which needs no help from the GPU to be read.
+
+mod format;
+mod ring;
+
+use zerocopy::{Immutable, IntoBytes};
+
+pub use format::{format_assertion, format_printf};
+pub use ring::Ring;
+
+/// The device code, for sm_90.
+pub const CUBIN: &[u8] = include_bytes!("../device/runtime.cubin");
+
+/// The size of the ring for failed assertions: enough for several hundred.
+pub const ASSERT_RING_BYTES: usize = 256 << 10;
+
+/// Something that kernels can ask of the driver.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Service {
+    Printf,
+    Assert,
+    Heap,
+}
+
+impl Service {
+    /// The service behind a module's undefined function `import`, if there is one.
+    pub fn of(import: &str) -> Option<Self> {
+        match import {
+            "vprintf" => Some(Self::Printf),
+            "__assertfail" => Some(Self::Assert),
+            "malloc" | "free" => Some(Self::Heap),
+            _ => None,
+        }
+    }
+
+    /// The variable in [`CUBIN`] that holds the service's [`State`].
+    pub fn variable(self) -> &'static str {
+        match self {
+            Self::Printf => "ferrule_printf_ring",
+            Self::Assert => "ferrule_assert_ring",
+            Self::Heap => "ferrule_heap",
+        }
+    }
+}
+
+/// The symbol in [`CUBIN`] that serves a module's undefined function `import`.
+pub fn function_name(import: &str) -> String {
+    format!("ferrule_{import}")
+}
+
+/// The first value of a service's variable: `Ring` or `Heap` in the device code.
+#[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
+#[repr(C)]
+pub struct State([u64; 4]);
+
+impl State {
+    pub fn bytes(&self) -> &[u8] {
+        self.as_bytes()
+    }
+}
+
+/// The layout of the heap: a bitmap with one bit for each granule, then the granules.
+#[derive(Clone, Copy, Debug)]
+pub struct Heap {
+    granules: u64,
+}
+
+impl Heap {
+    const GRANULE_BYTES: u64 = 16;
+    const BASE_ALIGNMENT: u64 = 256;
+
+    /// A heap whose blocks, with a header of 16 bytes each, may add up to `limit_bytes`.
+    pub fn new(limit_bytes: u64) -> Self {
+        Self { granules: limit_bytes / Self::GRANULE_BYTES }
+    }
+
+    /// How much of the start of the heap's memory must be zeroed.
+    pub fn bitmap_bytes(self) -> u64 {
+        self.granules.div_ceil(u8::BITS.into()).max(1).next_multiple_of(Self::BASE_ALIGNMENT)
+    }
+
+    /// How much device memory the heap takes.
+    pub fn total_bytes(self) -> u64 {
+        self.bitmap_bytes().saturating_add(self.granules * Self::GRANULE_BYTES)
+    }
+
+    /// The state for a heap whose memory is at `address`.
+    pub fn state(self, address: u64) -> State {
+        State([address, address + self.bitmap_bytes(), self.granules, 0])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use image::Cubin;
+    use image::cubin::{SectionKind, SymbolKind};
+
+    use super::*;
+
+    #[test]
+    fn the_device_code_fits_inside_any_caller() {
+        /// The compiler gives at least this many registers to a kernel that makes a call.
+        const CALLERS_REGISTERS: u32 = 24;
+        let cubin = Cubin::parse(CUBIN).unwrap();
+        for (id, _) in cubin.symbols() {
+            assert!(cubin.usage(id).registers <= CALLERS_REGISTERS, "{}", cubin.name(id));
+        }
+        for (_, section) in cubin.sections() {
+            assert!(!matches!(section.kind, SectionKind::Bank(_) | SectionKind::KernelBank(_)));
+        }
+        assert_eq!(cubin.symbols_of(SymbolKind::Import).count(), 0);
+    }
+
+    #[test]
+    fn every_service_has_its_function_and_variable() {
+        let cubin = Cubin::parse(CUBIN).unwrap();
+        let find = |name: &str| cubin.symbol(cubin.find(name.as_bytes()).unwrap());
+        for import in ["vprintf", "__assertfail", "malloc", "free"] {
+            assert_eq!(find(&function_name(import)).kind, SymbolKind::Function);
+            assert_eq!(
+                find(Service::of(import).unwrap().variable()).size,
+                size_of::<State>() as u64
+            );
+        }
+    }
+}

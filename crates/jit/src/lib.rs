@@ -1,1 +1,126 @@
-//! jit
+//! Turns PTX into cubins, and links device code, with NVIDIA's tools.
+//!
+//! Nothing is needed at build time. A [`Jit`] looks for each [`Tool`] when it is first wanted, and
+//! keeps results in a disk [`Cache`]. Calls may take seconds and hold no lock, so any number of
+//! threads may compile at once.
+
+mod cache;
+mod error;
+mod link;
+mod native;
+mod nvjitlink;
+mod options;
+mod programs;
+mod ptx_compiler;
+mod search;
+
+use std::sync::OnceLock;
+
+pub use cache::Cache;
+use cache::Key;
+pub use error::{Error, Result};
+pub use link::{InputKind, Linker};
+pub use options::{LoadCaching, Options};
+
+/// What a compiler or linker made.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Output {
+    pub cubin: Vec<u8>,
+    /// Warnings, and resource usage if [`Options::verbose`] is set.
+    pub log: String,
+}
+
+/// The tools that can do the work, from the best compiler to the best linker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tool {
+    /// `libnvidia-ptxjitcompiler`, from NVIDIA's driver package. It compiles but does not link.
+    DriverLibrary,
+    /// The toolkit's `ptxas` and `nvlink` programs.
+    Programs,
+    /// `libnvJitLink`, from the toolkit or a Python wheel. It is the best linker, but it compiles
+    /// only to relocatable code, which is slower and rules out PTX older than version 3.1.
+    NvJitLink,
+}
+
+impl Tool {
+    pub const ALL: [Self; 3] = [Self::DriverLibrary, Self::Programs, Self::NvJitLink];
+
+    /// The name by which `FERRULE_PTX_COMPILER` selects it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::DriverLibrary => "ptxjitcompiler",
+            Self::NvJitLink => "nvjitlink",
+            Self::Programs => "ptxas",
+        }
+    }
+
+    fn find(self) -> Option<Box<dyn Backend>> {
+        let backend: Box<dyn Backend> = match self {
+            Self::DriverLibrary => Box::new(ptx_compiler::PtxCompiler::find()?),
+            Self::NvJitLink => Box::new(nvjitlink::NvJitLink::find()?),
+            Self::Programs => Box::new(programs::Programs::find()?),
+        };
+        log::debug!("PTX compiler: {}", backend.file().path.display());
+        Some(backend)
+    }
+}
+
+/// One tool, found and ready.
+trait Backend: Send + Sync {
+    fn file(&self) -> &search::ToolFile;
+    /// Compiles a whole program.
+    fn compile(&self, ptx: &[u8], options: &Options) -> Result<Output>;
+    fn can_link(&self) -> bool;
+    fn start_link(&self, options: &Options) -> Result<Box<dyn link::Session + '_>>;
+}
+
+/// A choice of tools and a cache.
+pub struct Jit {
+    tools: Vec<(Tool, OnceLock<Option<Box<dyn Backend>>>)>,
+    cache: Cache,
+}
+
+impl Jit {
+    pub fn new(tools: impl IntoIterator<Item = Tool>, cache: Cache) -> Self {
+        Self { tools: tools.into_iter().map(|tool| (tool, OnceLock::new())).collect(), cache }
+    }
+
+    /// Uses every tool, or the one that `FERRULE_PTX_COMPILER` names, and the user's cache.
+    pub fn from_environment() -> Self {
+        let wanted = search::variable("FERRULE_PTX_COMPILER");
+        let chosen = |tool: &Tool| wanted.as_ref().is_none_or(|name| name == tool.name());
+        if !Tool::ALL.iter().any(chosen) {
+            let names = Tool::ALL.map(Tool::name).join(", ");
+            log::error!("FERRULE_PTX_COMPILER must be one of {names}");
+        }
+        Self::new(Tool::ALL.into_iter().filter(chosen), Cache::from_environment())
+    }
+
+    /// The file of the compiler that would be used.
+    pub fn compiler_path(&self) -> Result<&std::path::Path> {
+        self.backends().next().map(|backend| &*backend.file().path).ok_or(Error::NoCompiler)
+    }
+
+    /// Compiles PTX that defines everything it uses, other than the driver's device functions.
+    /// PTX that is too new for one tool is offered to the next.
+    pub fn compile(&self, ptx: &[u8], options: &Options) -> Result<Output> {
+        let mut failure = Error::NoCompiler;
+        for backend in self.backends() {
+            let key = Key::new(backend.file(), options).with("program", ptx);
+            match self.cache.get_or_make(&key, || backend.compile(ptx, options)) {
+                Err(error @ Error::PtxTooNew(_)) => failure = error,
+                result => return result,
+            }
+        }
+        Err(failure)
+    }
+
+    /// Starts a link.
+    pub fn linker(&self, options: Options) -> Linker<'_> {
+        Linker::new(self, options)
+    }
+
+    fn backends(&self) -> impl DoubleEndedIterator<Item = &dyn Backend> {
+        self.tools.iter().filter_map(|(tool, found)| found.get_or_init(|| tool.find()).as_deref())
+    }
+}

@@ -26,6 +26,8 @@ pub struct SymbolId(pub(super) u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SymbolKind {
     Kernel,
+    /// A device function.
+    Function,
     /// A `__device__` or `__constant__` variable.
     Variable,
     /// A `__managed__` variable. Its section holds only its first value.
@@ -66,6 +68,7 @@ impl Symbol {
         let kind = match (entry.st_type().0, home.map(|home| home.kind)) {
             (TYPE_FUNCTION, None) => SymbolKind::Import,
             (TYPE_FUNCTION, Some(SectionKind::Code)) if has(OTHER_KERNEL) => SymbolKind::Kernel,
+            (TYPE_FUNCTION, Some(SectionKind::Code)) => SymbolKind::Function,
             (TYPE_OBJECT | TYPE_UNLINKED_OBJECT, Some(SectionKind::Data)) if has(OTHER_MANAGED) => {
                 SymbolKind::Managed
             }

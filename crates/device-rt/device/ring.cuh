@@ -1,0 +1,87 @@
+// The device's end of a ring of records in pinned host memory. src/ring.rs is the host's end,
+// and describes the layout.
+#pragma once
+
+using u8 = unsigned char;
+using u32 = unsigned int;
+using u64 = unsigned long long;
+
+struct RingHeader {
+    u64 consumed;  // words that the host has read and zeroed
+    u64 overflowed;
+    u64 asserted;
+    u64 unused[5];
+};
+
+// This lies in video memory, because atomics on host memory are not safe over every bus.
+struct Ring {
+    volatile RingHeader *header;
+    u64 mask;      // the ring's words, less one
+    u64 claimed;   // words promised to writers; rises briefly for those that are refused
+    u64 reserved;  // words handed out
+};
+
+constexpr u64 RECORD_COMPLETE = 1ull << 63;
+
+// Measures a record without writing it.
+struct Counter {
+    u32 words = 1;
+    __device__ __forceinline__ void put(u64) { words++; }
+};
+
+// Writes one record.
+class Writer {
+    volatile u64 *data;
+    u32 mask, first, next, end;
+
+public:
+    // Takes `words` of the ring, or reports that it is full.
+    __device__ __forceinline__ bool open(Ring &ring, u32 words)
+    {
+        volatile RingHeader *header = ring.header;
+        if (!header) return false;
+        if (atomicAdd(&ring.claimed, words) + words > header->consumed + ring.mask + 1) {
+            atomicAdd(&ring.claimed, -(u64)words);
+            header->overflowed = 1;
+            return false;
+        }
+        data = (volatile u64 *)(header + 1);
+        mask = ring.mask;
+        first = atomicAdd(&ring.reserved, words);
+        next = first + 1;
+        end = first + words;
+        // The length goes first, so that the host can step over a record cut short by a fault.
+        data[first & mask] = words;
+        __threadfence_system();
+        return true;
+    }
+
+    // A string may have grown since it was measured; what does not fit is left out.
+    __device__ __forceinline__ void put(u64 word)
+    {
+        if (next != end) data[next++ & mask] = word;
+    }
+
+    __device__ __forceinline__ void close()
+    {
+        __threadfence_system();
+        data[first & mask] = (end - first) | RECORD_COMPLETE;
+        __threadfence_system();
+    }
+};
+
+// Puts at most `limit` characters of `text` and a terminator, padded to whole words.
+template <class Sink>
+__device__ __forceinline__ void put_text(Sink &sink, const char *text, u32 limit = ~0u)
+{
+    u64 word = 0;
+#pragma unroll 1
+    for (u32 i = 0; i < limit && text[i];) {
+        word |= (u64)(u8)text[i] << i % 8 * 8;
+        if (++i % 8 == 0) {
+            sink.put(word);
+            word = 0;
+        }
+    }
+    sink.put(word);
+}
