@@ -36,6 +36,7 @@ class Bed:
     folder: Path
     gpu: str
     drivers: tuple[Driver, ...]
+    reference: Path | None
 
     @property
     def soft(self) -> bool:
@@ -45,7 +46,7 @@ class Bed:
         """The start of a `ferrule` command line for `driver` on this bed's GPU."""
         command = [str(self.folder / "ferrule"), subcommand, "--gpu", self.gpu]
         if driver is Driver.NVIDIA:
-            command += ["--driver", str(project.reference_driver())]
+            command += ["--driver", str(self.reference)]
         return command
 
     def launcher(self, driver: Driver) -> list[str]:
@@ -64,8 +65,7 @@ class Bed:
     @property
     def link_folder(self) -> Path:
         """Where `-lcuda` is found. The program is not tied to that driver."""
-        reference = None if (self.folder / "libcuda.so").exists() else project.reference_driver()
-        return reference or self.folder
+        return self.folder if Driver.FERRULE in self.drivers else self.reference or self.folder
 
 
 def add_arguments(parser: argparse.ArgumentParser, *, driver: str) -> None:
@@ -100,21 +100,22 @@ def _choose_gpu(choice: str) -> str:
     return choice
 
 
-def _choose_drivers(choice: str) -> tuple[Driver, ...]:
-    if choice == "ferrule":
-        return (Driver.FERRULE,)
-    if project.reference_driver() is not None:
+def _choose_drivers(choice: str, reference: Path | None) -> tuple[Driver, ...]:
+    if reference is not None:
         return tuple(Driver) if choice == "both" else (Driver.NVIDIA,)
     if choice == "nvidia":
-        raise HarnessError("NVIDIA's driver could not be installed")
-    print("Skipping the comparison with NVIDIA's driver, which could not be installed.")
+        raise HarnessError("NVIDIA's driver is not available; set FERRULE_REFERENCE to its folder")
+    if choice == "both":
+        print("Skipping the comparison with NVIDIA's driver, which is not available.")
     return (Driver.FERRULE,)
 
 
 @contextlib.contextmanager
 def prepare(options: argparse.Namespace) -> Iterator[Bed]:
     """Makes the bed that the options of `add_arguments` describe."""
-    gpu, drivers = _choose_gpu(options.gpu), _choose_drivers(options.driver)
+    gpu = _choose_gpu(options.gpu)
+    reference = None if options.driver == "ferrule" else project.reference_driver(gpu)
+    drivers = _choose_drivers(options.driver, reference)
     # Programs are built with this toolkit, and Ferrule finds its PTX compiler there.
     if project.IS_CHECKOUT:
         os.environ["CUDA_HOME"] = str(project.toolkit())
@@ -130,4 +131,4 @@ def prepare(options: argparse.Namespace) -> Iterator[Bed]:
             if source is None:
                 raise HarnessError(f"{name} is not built; run `cargo build --release --workspace`")
             shutil.copy(source, temporary)
-        yield Bed(Path(temporary), gpu, drivers)
+        yield Bed(Path(temporary), gpu, drivers, reference)

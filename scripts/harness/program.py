@@ -19,9 +19,9 @@ from pathlib import Path
 from harness import project
 from harness.project import HarnessError
 
-INCLUDES = (project.ROOT / "abi-tests" / "include", project.ROOT / "include")
+INCLUDES = [project.ROOT / f for f in ("abi-tests/include", "include", "crates/softgpu/include")]
 HOPPER = "-gencode=arch=compute_90,code=sm_90"
-IMAGE_KINDS = {".cubin": "-cubin", ".fatbin": "-fatbin", ".ptx": "-ptx"}
+IMAGE_KINDS = {".cubin": "-cubin", ".fatbin": "-fatbin", ".ptx": "-ptx", ".o": "-c"}
 
 
 class BuildError(HarnessError):
@@ -38,7 +38,7 @@ def _architecture(flags: tuple[str, ...], default: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Image:
-    """Device code that the program loads by `name` from its working directory."""
+    """Device code that the program loads by `name` from its working directory, or links in."""
 
     source: Path
     name: str
@@ -66,10 +66,13 @@ class Program:
             return list(self.flags)
         return [*_architecture(self.flags, HOPPER), *self.flags, "-lcuda"]
 
+    def sources(self) -> dict[Path, bytes]:
+        return _with_includes([part.source for part in self._parts()])
+
     def executable(self) -> Path:
         """Where the program is once built."""
         digest = hashlib.sha256(repr([p.arguments() for p in self._parts()]).encode())
-        for text in _with_includes([part.source for part in self._parts()]).values():
+        for text in self.sources().values():
             digest.update(text)
         return cache() / f"{self.source.stem}-{digest.hexdigest()[:16]}" / self.source.stem
 
@@ -85,7 +88,7 @@ class Program:
         try:
             for image in self.images:
                 _compile([nvcc, str(image.source), *image.arguments()], work)
-            output = [f"-L{link_folder}", "-o", executable.name]
+            output = [f"-L{link_folder}", f"-L{home}/lib64", "-o", executable.name]
             _compile([*compiler, str(self.source), *output, *self.arguments()], work)
             work.chmod(0o755)
             with contextlib.suppress(OSError):  # A concurrent run finished the same build first.

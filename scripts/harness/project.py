@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import os
+import re
 import subprocess
 import sys
 from collections.abc import Callable
@@ -24,7 +26,7 @@ def run_main(main: Callable[[], int]) -> NoReturn:
     """Runs a command's `main`, reporting expected failures without a traceback."""
     try:
         sys.exit(main())
-    except HarnessError as error:
+    except (HarnessError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
     except KeyboardInterrupt:
@@ -45,7 +47,16 @@ def toolkit() -> Path:
     return home
 
 
-@functools.cache
-def reference_driver() -> Path | None:
-    """The folder of NVIDIA's libcuda.so.1, or None if it cannot be had (stderr says why)."""
-    return _fetch("fetch-reference")
+def reference_driver(gpu: str) -> Path | None:
+    """The folder of NVIDIA's libcuda.so.1, or None if it cannot be had.
+
+    On hardware it is the installed one, which matches the kernel module.
+    """
+    if os.environ.get("FERRULE_REFERENCE") or (gpu == "soft" and IS_CHECKOUT):
+        return _fetch("fetch-reference")
+    cached = subprocess.run(["/sbin/ldconfig", "-p"], capture_output=True, text=True).stdout
+    folders = [
+        *filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":")),
+        *re.findall(r"x86-64.* => (.*)/libcuda\.so\.1$", cached, re.MULTILINE),
+    ]
+    return next((Path(f) for f in folders if Path(f, "libcuda.so.1").exists()), None)

@@ -1,0 +1,159 @@
+"""Checks Ferrule on this machine's GPU in at most eight minutes, and packs the results."""
+
+from __future__ import annotations
+
+import argparse
+import difflib
+import os
+import tarfile
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import bed as beds
+from harness import process, project
+from harness.bed import Bed, Driver
+from harness.program import Program
+from harness.project import ROOT
+
+ATTRIBUTES = Program(Path(__file__).resolve().with_name("attributes.c"))
+SAMPLES = "samples"
+EXTRA_PROGRAMS = "programs"
+
+TOTAL_SECONDS = 465
+"""Eight minutes, less the time to start and to pack."""
+GRACE_SECONDS = 5
+"""A runner is told to stop this long before its limit, so that it can print what it has."""
+RESULT_BYTES = 15 * 2**20
+
+
+@dataclass(frozen=True)
+class Part:
+    name: str
+    seconds: float
+    command: Sequence[str | Path]
+    takes_time_limit: bool = False
+
+
+def parts(bed: Bed, results: Path, options: argparse.Namespace) -> Iterator[Part]:
+    """In order of worth, since the last ones get only the time that is left."""
+    faults = ["--faults"] if options.faults else []
+    target = [
+        "--gpu",
+        bed.gpu,
+        "--driver",
+        "both" if len(bed.drivers) > 1 else bed.drivers[0].value,
+    ]
+    attributes = ATTRIBUTES.build(bed.link_folder)
+
+    if not bed.soft:
+        yield Part("nvidia-smi", 10, ["sh", "-c", "nvidia-smi; nvidia-smi --query"])
+    for driver in bed.drivers:
+        report = results / f"doctor-{driver.value}-report.txt"
+        doctor = [*bed.ferrule("doctor", driver), "--report", str(report)]
+        if driver is Driver.FERRULE:
+            yield Part("doctor-ferrule", 100, [*doctor, "--timeout", "12", *faults])
+        else:  # Tells a wrong probe from a wrong driver.
+            yield Part("doctor-nvidia", 40, doctor)
+        yield Part(f"attributes-{driver.value}", 15, [*bed.launcher(driver), attributes])
+    trace = [*bed.ferrule("trace", Driver.FERRULE), "--pushbuffer", "--"]
+    yield Part("controls", 15, [*trace, attributes])
+
+    gpus = ["--hardware-gpus", str(options.hardware_gpus)]
+    tests: list[str | Path] = [
+        ROOT / "abi-tests" / "run",
+        *target,
+        *faults,
+        *gpus,
+        "--verbose",
+        *options.tests,
+    ]
+    yield Part("abi-tests", 190, tests, takes_time_limit=True)
+    rounds = ["--all", "--quick"] if bed.soft else ["--rounds", "3"]
+    yield Part(
+        "benchmark", 80, [ROOT / "benchmarks" / "run", *target, *rounds], takes_time_limit=True
+    )
+    for extra in sorted((ROOT / EXTRA_PROGRAMS).glob("*")):
+        for driver in bed.drivers:
+            yield Part(f"{extra.name}-{driver.value}", 30, [*bed.launcher(driver), extra])
+    if (ROOT / SAMPLES).is_dir():
+        command: list[str | Path] = [
+            ROOT / "scripts" / "run-samples",
+            ROOT / SAMPLES,
+            "--gpu",
+            bed.gpu,
+        ]
+        yield Part("samples", 180, [*command, "--timeout", "20"], takes_time_limit=True)
+
+
+def perform(part: Part, bed: Bed, results: Path, deadline: float) -> str:
+    """Runs a part, keeps its output, and returns how it ended."""
+    seconds = min(part.seconds, deadline - time.monotonic())
+    if seconds <= GRACE_SECONDS:
+        return "FAILED: no time was left"
+    limit = ["--time-limit", f"{seconds - GRACE_SECONDS:.0f}"] if part.takes_time_limit else []
+    outcome = process.run([*part.command, *limit], env=bed.environment(), timeout=seconds)
+    for suffix, text in (("txt", outcome.stdout), ("stderr.txt", outcome.stderr)):
+        if text:
+            (results / f"{part.name}.{suffix}").write_text(text)
+    verdict = "ok" if outcome.status == 0 else f"FAILED: exit {outcome.ending}"
+    return f"{verdict} ({outcome.seconds:.0f} s)"
+
+
+def compare_attributes(results: Path) -> None:
+    files = [results / f"attributes-{driver.value}.txt" for driver in Driver]
+    if all(file.exists() for file in files):
+        ours, theirs = (file.read_text().splitlines(True) for file in files)
+        diff = difflib.unified_diff(theirs, ours, "nvidia", "ferrule", n=0)
+        (results / "attributes.diff").write_text("".join(diff))
+
+
+def shorten(files: Sequence[Path], total_bytes: int) -> None:
+    """Cuts the middle out of long files, so that together they stay within `total_bytes`."""
+    mark = b"\n[...]\n"
+    half = (total_bytes // len(files) - len(mark)) // 2
+    for file in files:
+        if len(text := file.read_bytes()) > 2 * half + len(mark):
+            file.write_bytes(text[:half] + mark + text[-half:])
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="run", description=__doc__)
+    add = parser.add_argument
+    add("--gpu", choices=("hardware", "soft"), default="hardware", help="default: hardware")
+    add("--faults", action="store_true", help="include what faults on purpose; the host logs it")
+    add("--hardware-gpus", type=int, default=1, metavar="N", help="real GPUs that tests may use")
+    add("--tests", nargs="+", default=[], metavar="TEST", help="only these of abi-tests")
+    add("-o", "--output", type=Path, default=Path("ferrule-results.tar.gz"), metavar="FILE")
+    parser.set_defaults(driver="both", builds=None)
+    return parser.parse_args()
+
+
+def main() -> int:
+    options = parse_options()
+    deadline = time.monotonic() + TOTAL_SECONDS
+    os.environ.pop("FERRULE_PROGRAM_CACHE", None)
+    summary = []
+    with (
+        beds.prepare(options) as bed,
+        tarfile.open(options.output, "w:gz") as archive,
+        tempfile.TemporaryDirectory() as temporary,
+    ):
+        results = Path(temporary)
+        for part in parts(bed, results, options):
+            print(f"{part.name:24}", end=" ", flush=True)
+            ending = perform(part, bed, results, deadline)
+            print(ending, flush=True)
+            summary.append(f"{part.name:24} {ending}\n")
+        compare_attributes(results)
+        (results / "summary.txt").write_text(f"--gpu {bed.gpu}\n{''.join(summary)}")
+        shorten(list(results.iterdir()), RESULT_BYTES)
+        archive.add(results, "ferrule-results")
+    print(options.output)
+    return int(any("FAILED" in line for line in summary))
+
+
+if __name__ == "__main__":
+    project.run_main(main)

@@ -1,0 +1,63 @@
+"""The doctor and the hardware check, on the soft GPU."""
+
+import tarfile
+
+from harness import project
+from harness.hardware_check import perform
+from tests.support import BUILD, ROOT, InFolder, run
+
+DOCTOR = (BUILD / "ferrule", "doctor", "--gpu", "soft")
+
+
+class Doctor(InFolder):
+    def test_every_step_passes_on_an_unkind_gpu_that_refuses_what_gvisor_refuses(self):
+        env = {"SOFTGPU_SEED": "1", "SOFTGPU_GVISOR": "1", "SOFTGPU_MODULE": "580"}
+        self.assertRegex(run(*DOCTOR, "--faults", env=env).stdout, r"\n(\d+) of \1 steps passed")
+
+    def test_a_refused_ioctl_is_named_and_reported(self):
+        report = self.folder / "report.txt"
+        shown = run(*DOCTOR, "--report", report, env={"SOFTGPU_FAIL_IOCTL": "30"}, status=1).stdout
+        self.assertRegex(shown, r"FAILED +cu\w+ returned CUDA_ERROR_")
+        self.assertRegex(shown, r"\nlaunch +not run")
+        self.assertIn("The end of its command stream", report.read_text())
+
+
+class Bundle(InFolder):
+    def test_the_bundle_runs_without_the_checkout_rust_or_nvcc(self):
+        extra = self.write("extra", "#!/bin/sh\necho from the extra program; exit 1\n", 0o755)
+        self.write("samples/vectorAdd/vectorAdd", "#!/bin/sh\necho Test PASSED\n", 0o755)
+        bundle = self.folder / "bundle.tar.xz"
+        contents = ("--from", BUILD, "--program", extra, "--samples", self.folder / "samples")
+        run(ROOT / "scripts/pack-hardware-check", *contents, "-o", bundle)
+        run("tar", "-xf", bundle, "-C", self.folder)
+
+        python = self.folder / "bin/python3"
+        python.parent.mkdir()
+        python.symlink_to(run("python3", "-c", "import sys; print(sys.executable)").stdout.strip())
+        env = {"PATH": f"{python.parent}:/usr/bin:/bin", "CUDA_HOME": ""}
+        reference = project.reference_driver("soft")
+        env["FERRULE_REFERENCE"] = str(reference or "")
+        check = (self.folder / "ferrule-check/run", "--gpu", "soft", "--tests", "kernels/language")
+        shown = run(*check, cwd=self.folder, env=env, status=1).stdout
+
+        with tarfile.open(self.folder / "ferrule-results.tar.gz") as archive:
+            results = {
+                member.name.split("/")[-1]: archive.extractfile(member).read().decode()
+                for member in archive
+                if member.isfile()
+            }
+        failed = [line.split()[0] for line in shown.splitlines() if "FAILED" in line]
+        logs = [text for name, text in results.items() if name.split(".")[0] in failed]
+        self.assertEqual(failed, ["extra-ferrule", "extra-nvidia"][: 1 + bool(reference)], logs)
+        self.assertIn("1 passed, 0 failed", results["samples.txt"])
+        self.assertIn("attribute 10 = 32", results["attributes-ferrule.txt"])
+        self.assertIn("Host-side cost", results["benchmark.txt"])
+        self.assertIn("CONTROL", results["controls.stderr.txt"].upper())
+        self.assertEqual("attributes.diff" in results, bool(reference))
+
+    def test_long_results_keep_both_ends(self):
+        long, short = self.write("long", f"start{'.' * 5000}end"), self.write("short", "whole")
+        perform.shorten([long, short], 200)
+        self.assertLessEqual(long.stat().st_size, 100)
+        self.assertRegex(long.read_text(), r"(?s)^start.*end$")
+        self.assertEqual(short.read_text(), "whole")
