@@ -1,1 +1,38 @@
-//! Ferrule
+//! Ferrule: `libcuda.so.1`, driving NVIDIA GPUs through the open kernel modules.
+//!
+//! Each layer uses only those listed below it. `docs/architecture.md` explains them and gives the
+//! lock order.
+
+// The C boundary.
+mod api;
+
+// CUDA's objects and rules.
+pub mod context;
+pub mod device;
+pub mod event;
+pub mod launch;
+pub mod memory;
+pub mod module;
+
+// The order of work.
+pub mod stream;
+
+pub mod qmd;
+
+pub mod marker;
+
+pub mod gpfifo;
+
+// The kernel module and the GPU generations.
+pub mod hw;
+
+// Used by every layer.
+pub mod error;
+pub mod handle;
+pub mod settings;
+
+/// The CUDA version whose API this driver offers.
+pub const CUDA_VERSION: i32 = 13000;
+
+pub const KIB: u64 = 1 << 10;
+pub const MIB: u64 = 1 << 20;

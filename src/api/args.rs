@@ -1,0 +1,220 @@
+//! The types of C arguments. Only a C caller can make the pointer types, and by passing one it
+//! promises what `cuda.h` asks of that argument; so their methods are safe. Null is never followed.
+
+use std::ffi::{CStr, c_char};
+use std::sync::Arc;
+
+use crate::context::{self, Context, STREAMS};
+use crate::error::{Error, Result};
+use crate::handle::{Handle, Ref};
+use crate::stream::Stream;
+
+/// Where a result goes.
+#[repr(transparent)]
+pub struct Out<T>(*mut T);
+
+impl<T> Clone for Out<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Out<T> {}
+
+impl<T> Out<T> {
+    /// # Safety
+    /// The pointer must be an argument of the entry point that is running.
+    pub unsafe fn from_raw(pointer: *mut T) -> Self {
+        Self(pointer)
+    }
+
+    pub fn is_null(self) -> bool {
+        self.0.is_null()
+    }
+
+    /// Fails for null. Call this before making what `set` is to hand over.
+    pub fn required(self) -> Result<Self> {
+        Error::InvalidValue.unless(!self.is_null()).map(|()| self)
+    }
+
+    pub fn set(self, value: T) -> Result<()> {
+        self.set_at(0, value)
+    }
+
+    /// For a result that the caller need not ask for.
+    pub fn offer(self, value: T) {
+        let _ = self.set(value);
+    }
+
+    /// For an array that the caller says is longer than `index`.
+    pub fn set_at(self, index: usize, value: T) -> Result<()> {
+        // SAFETY: the caller of the entry point vouches for the pointer.
+        self.required().map(|out| unsafe { out.0.add(index).write_unaligned(value) })
+    }
+
+    /// For a `void *` whose type another argument gives.
+    pub fn cast<U>(self) -> Out<U> {
+        Out(self.0.cast())
+    }
+}
+
+impl Out<c_char> {
+    /// Writes as much of `text` as fits in `room` bytes, and a NUL.
+    pub fn set_text(self, room: i32, text: &str) -> Result<()> {
+        let room = usize::try_from(room)
+            .ok()
+            .and_then(|room| room.checked_sub(1))
+            .ok_or(Error::InvalidValue)?;
+        let bytes = text.bytes().take(room).chain([0]);
+        bytes.enumerate().try_for_each(|(index, byte)| self.set_at(index, byte as c_char))
+    }
+}
+
+/// Something that the caller lends for the length of the call.
+#[repr(transparent)]
+pub struct In<T>(*const T);
+
+impl<T> Clone for In<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for In<T> {}
+
+impl<T> In<T> {
+    pub const NULL: Self = Self(std::ptr::null());
+
+    /// # Safety
+    /// The pointer must be an argument of the entry point that is running.
+    pub unsafe fn from_raw(pointer: *const T) -> Self {
+        Self(pointer)
+    }
+
+    pub fn is_null(self) -> bool {
+        self.0.is_null()
+    }
+
+    pub fn address(self) -> u64 {
+        self.0 as u64
+    }
+
+    pub fn get(&self) -> Result<&T> {
+        self.slice(1).map(|slice| &slice[0])
+    }
+
+    pub fn optional(&self) -> Option<&T> {
+        self.get().ok()
+    }
+
+    /// For an array that the caller says has `count` items. Null is an empty one.
+    pub fn slice(&self, count: usize) -> Result<&[T]> {
+        if count == 0 {
+            return Ok(&[]);
+        }
+        let fits = count <= isize::MAX as usize / size_of::<T>().max(1);
+        Error::InvalidValue.unless(!self.is_null() && self.0.is_aligned() && fits)?;
+        // SAFETY: the caller of the entry point vouches for the pointer and the count.
+        Ok(unsafe { std::slice::from_raw_parts(self.0, count) })
+    }
+
+    /// For a `void *` whose type another argument gives.
+    pub fn cast<U>(self) -> In<U> {
+        In(self.0.cast())
+    }
+}
+
+impl In<c_char> {
+    pub fn text(&self) -> Result<&CStr> {
+        // SAFETY: the caller of the entry point vouches that the string ends.
+        Error::InvalidValue.unless(!self.is_null()).map(|()| unsafe { CStr::from_ptr(self.0) })
+    }
+}
+
+/// A `CUdevice`.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct DeviceArg(pub i32);
+
+impl DeviceArg {
+    pub fn get(self) -> Result<&'static crate::device::Device> {
+        crate::device::Device::get(self.0)
+    }
+}
+
+/// What a null stream means. The entry point's name decides it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum DefaultStream {
+    Legacy,
+    PerThread,
+}
+
+/// A `CUstream`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct StreamArg(pub Handle);
+
+/// A stream, and the context that it belongs to.
+pub struct Queue {
+    pub context: Ref<Context>,
+    /// `None` for the legacy stream.
+    own: Option<Ref<Stream>>,
+}
+
+impl StreamArg {
+    pub const LEGACY: Self = Self(Handle(1));
+    pub const PER_THREAD: Self = Self(Handle(2));
+
+    #[inline]
+    pub fn or_default(self, default: DefaultStream) -> Self {
+        if self.0.is_null() && default == DefaultStream::PerThread {
+            Self::PER_THREAD
+        } else {
+            self
+        }
+    }
+
+    /// The default streams are those of the current context. Fails with a sticky error too.
+    #[inline]
+    pub fn get(self) -> Result<Queue> {
+        if self.0 <= Self::PER_THREAD.0 {
+            return self.default_of(Context::current()?);
+        }
+        let stream = STREAMS.get(self.0)?;
+        stream.scheduler.status()?;
+        Ok(Queue { context: Context::get(stream.scheduler.context)?, own: Some(stream) })
+    }
+
+    /// Like `get`, but the default streams are those of `context`.
+    pub fn get_in(self, context: Handle) -> Result<Queue> {
+        if self.0 <= Self::PER_THREAD.0 {
+            self.default_of(Context::get_or_current(context)?)
+        } else {
+            self.get()
+        }
+    }
+
+    #[inline]
+    fn default_of(self, context: Ref<Context>) -> Result<Queue> {
+        let own =
+            if self == Self::PER_THREAD { context::per_thread_stream(&context)? } else { None };
+        Ok(Queue { context, own })
+    }
+}
+
+impl From<DefaultStream> for StreamArg {
+    fn from(default: DefaultStream) -> Self {
+        Self(Handle::NULL).or_default(default)
+    }
+}
+
+impl Queue {
+    #[inline]
+    pub fn stream(&self) -> &Arc<Stream> {
+        self.own.as_deref().unwrap_or(&self.context.legacy)
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        self.context.after_wait(self.stream().synchronize())
+    }
+}

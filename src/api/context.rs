@@ -1,0 +1,240 @@
+//! `cuCtx*` and `cuDevicePrimaryCtx*`.
+
+use std::ffi::c_void;
+use std::sync::atomic::Ordering;
+
+use super::prelude::*;
+use crate::context::{self, Flags, Limit, primary};
+use crate::event::EVENTS;
+use crate::stream::{Role, Stream};
+
+/// What every context made through the present API reports.
+const API_VERSION: u32 = 3020;
+/// `CU_FUNC_CACHE_PREFER_EQUAL`, the last `CUfunc_cache`.
+const LAST_CACHE_CONFIG: u32 = 3;
+/// `CU_SHARED_MEM_CONFIG_FOUR_BYTE_BANK_SIZE`, which is all that current GPUs have.
+const FOUR_BYTE_BANKS: u32 = 1;
+const LAST_SHARED_CONFIG: u32 = 2;
+
+#[entry(cuCtxCreate)]
+fn cuCtxCreate_v2(out: Out<Handle>, flags: u32, device: DeviceArg) -> Result<()> {
+    let (out, flags) = (out.required()?, Flags::new(flags)?);
+    let handle = Context::create(device.get()?, flags)?.handle;
+    context::push(handle);
+    out.set(handle)
+}
+
+#[entry]
+fn cuCtxCreate_v3(
+    out: Out<Handle>,
+    _affinities: In<c_void>,
+    count: i32,
+    flags: u32,
+    device: DeviceArg,
+) -> Result<()> {
+    Error::UnsupportedExecAffinity.unless(count == 0)?;
+    cuCtxCreate_v2(out, flags, device)
+}
+
+/// `CUctxCreateParams`.
+#[repr(C)]
+struct CreateParameters {
+    affinities: In<c_void>,
+    affinity_count: i32,
+    graphics: In<c_void>,
+}
+
+#[entry]
+fn cuCtxCreate_v4(
+    out: Out<Handle>,
+    parameters: In<CreateParameters>,
+    flags: u32,
+    device: DeviceArg,
+) -> Result<()> {
+    if let Some(parameters) = parameters.optional() {
+        Error::NotSupported.unless(parameters.graphics.is_null())?;
+        Error::UnsupportedExecAffinity
+            .unless(parameters.affinities.is_null() || parameters.affinity_count == 0)?;
+    }
+    cuCtxCreate_v2(out, flags, device)
+}
+
+#[entry(cuCtxDestroy)]
+fn cuCtxDestroy_v2(context: Handle) -> Result<()> {
+    Error::InvalidValue.unless(!context.is_null())?;
+    Context::destroy(context)?;
+    if context::current_handle() == context {
+        context::pop()?;
+    }
+    Ok(())
+}
+
+/// The device and flags of a context, which a primary one has even while it is inactive.
+fn identify(handle: Handle) -> Result<(&'static Device, u32)> {
+    Context::get(handle).map(|context| (context.device, context.flags().bits())).or_else(|error| {
+        let primary = primary::with_handle(handle).ok_or(error)?;
+        Ok((primary.device, primary.flags().bits() | Flags::MAP_HOST))
+    })
+}
+
+#[entry(cuCtxPushCurrent)]
+fn cuCtxPushCurrent_v2(context: Handle) -> Result<()> {
+    Error::InvalidValue.unless(!context.is_null())?;
+    identify(context).map_err(|_| Error::InvalidContext)?;
+    context::push(context);
+    Ok(())
+}
+
+#[entry(cuCtxPopCurrent)]
+fn cuCtxPopCurrent_v2(out: Out<Handle>) -> Result<()> {
+    context::pop().map(|context| out.offer(context))
+}
+
+#[entry]
+fn cuCtxSetCurrent(context: Handle) -> Result<()> {
+    Error::InvalidContext.unless(context.is_null() || identify(context).is_ok())?;
+    context::set_current(context);
+    Ok(())
+}
+
+#[entry]
+pub(super) fn cuCtxGetCurrent(out: Out<Handle>) -> Result<()> {
+    out.set(context::current_handle())
+}
+
+#[entry]
+fn cuCtxGetDevice(out: Out<i32>) -> Result<()> {
+    cuCtxGetDevice_v2(out, Handle::NULL)
+}
+
+#[entry]
+fn cuCtxGetDevice_v2(out: Out<i32>, context: Handle) -> Result<()> {
+    let context = if context.is_null() { context::current_handle() } else { context };
+    out.set(identify(context)?.0.ordinal as i32)
+}
+
+#[entry]
+fn cuCtxGetFlags(out: Out<u32>) -> Result<()> {
+    out.set(identify(context::current_handle())?.1)
+}
+
+#[entry]
+fn cuCtxSetFlags(flags: u32) -> Result<()> {
+    let (context, flags) = (Context::current()?, Flags::new(flags)?);
+    match primary::with_handle(context.handle) {
+        Some(primary) => primary.set_flags(flags),
+        None => context.set_flags(flags),
+    }
+    Ok(())
+}
+
+#[entry]
+pub(super) fn cuCtxGetId(context: Handle, out: Out<u64>) -> Result<()> {
+    out.set(Context::get_or_current(context)?.id)
+}
+
+#[entry]
+fn cuCtxGetApiVersion(context: Handle, out: Out<u32>) -> Result<()> {
+    // The runtime takes this error as the sign that a primary context was reset under it.
+    Context::get_or_current(context).map_err(|_| Error::InvalidContext)?;
+    out.set(API_VERSION)
+}
+
+#[entry]
+fn cuCtxSynchronize() -> Result<()> {
+    cuCtxSynchronize_v2(Handle::NULL)
+}
+
+#[entry]
+fn cuCtxSynchronize_v2(context: Handle) -> Result<()> {
+    Context::get_or_current(context)?.synchronize()
+}
+
+#[entry]
+fn cuCtxRecordEvent(context: Handle, event: Handle) -> Result<()> {
+    let context = Context::get_or_current(context)?;
+    EVENTS.get(event)?.record_context(&Stream::new(&context.scheduler, Role::NonBlocking, 0)?)
+}
+
+#[entry]
+fn cuCtxWaitEvent(context: Handle, event: Handle) -> Result<()> {
+    Context::get_or_current(context)?.wait_for(&EVENTS.get(event)?.marker())
+}
+
+#[entry]
+fn cuCtxGetLimit(out: Out<u64>, limit: u32) -> Result<()> {
+    out.set(Context::current()?.limit(Limit::from_number(limit)?))
+}
+
+#[entry]
+fn cuCtxSetLimit(limit: u32, value: u64) -> Result<()> {
+    Context::current()?.set_limit(Limit::from_number(limit)?, value)
+}
+
+#[entry]
+fn cuCtxGetStreamPriorityRange(least: Out<i32>, greatest: Out<i32>) -> Result<()> {
+    greatest.offer(Context::current()?.device.gpu.generation().limits().greatest_priority);
+    least.offer(0);
+    Ok(())
+}
+
+#[entry]
+fn cuCtxGetCacheConfig(out: Out<u32>) -> Result<()> {
+    out.set(Context::current()?.cache_config.load(Ordering::Relaxed))
+}
+
+#[entry]
+fn cuCtxSetCacheConfig(config: u32) -> Result<()> {
+    let context = Context::current()?;
+    Error::InvalidValue.unless(config <= LAST_CACHE_CONFIG)?;
+    context.cache_config.store(config, Ordering::Relaxed);
+    Ok(())
+}
+
+#[entry]
+fn cuCtxGetSharedMemConfig(out: Out<u32>) -> Result<()> {
+    Context::current().and(out.set(FOUR_BYTE_BANKS))
+}
+
+/// As documented, this does nothing on a GPU whose bank size is fixed.
+#[entry]
+fn cuCtxSetSharedMemConfig(config: u32) -> Result<()> {
+    Context::current().and(Error::InvalidValue.unless(config <= LAST_SHARED_CONFIG))
+}
+
+/// No part of the L2 cache is ever set aside, so there is nothing to reset.
+#[entry]
+fn cuCtxResetPersistingL2Cache() -> Result<()> {
+    Context::current().map(drop)
+}
+
+#[entry]
+fn cuDevicePrimaryCtxRetain(out: Out<Handle>, device: DeviceArg) -> Result<()> {
+    let (primary, out) = (primary::of(device.get()?), out.required()?);
+    primary.retain()?;
+    out.set(primary.handle)
+}
+
+#[entry(cuDevicePrimaryCtxRelease_v2)]
+fn cuDevicePrimaryCtxRelease(device: DeviceArg) -> Result<()> {
+    primary::of(device.get()?).release()
+}
+
+#[entry(cuDevicePrimaryCtxReset_v2)]
+fn cuDevicePrimaryCtxReset(device: DeviceArg) -> Result<()> {
+    device.get().map(|device| primary::of(device).reset())
+}
+
+#[entry(cuDevicePrimaryCtxSetFlags_v2)]
+fn cuDevicePrimaryCtxSetFlags(device: DeviceArg, flags: u32) -> Result<()> {
+    let primary = primary::of(device.get()?);
+    Error::InvalidValue.unless(flags & Flags::MAP_HOST == 0)?;
+    Flags::new(flags).map(|flags| primary.set_flags(flags))
+}
+
+#[entry]
+fn cuDevicePrimaryCtxGetState(device: DeviceArg, flags: Out<u32>, active: Out<i32>) -> Result<()> {
+    let primary = primary::of(device.get()?);
+    flags.set(primary.flags().bits())?;
+    active.set(primary.is_active().into())
+}

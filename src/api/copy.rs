@@ -1,0 +1,220 @@
+//! `cuMemcpy*`. All addresses are in one space, so the kind of memory that a call names only says
+//! whether a side may be pageable.
+
+use std::ffi::c_void;
+
+use super::pointer::memory_type;
+use super::prelude::*;
+use crate::memory::{Copy, Extent, Side};
+
+/// The stream of a call, and whether the call is one of the synchronous ones.
+#[derive(Clone, Copy)]
+pub(super) enum Mode {
+    Sync(DefaultStream),
+    Async(StreamArg),
+}
+
+impl Mode {
+    #[inline]
+    pub fn queue(self) -> Result<Queue> {
+        match self {
+            Self::Sync(default) => StreamArg::from(default).get(),
+            Self::Async(stream) => stream.get(),
+        }
+    }
+
+    /// Ends a call. A synchronous one waits if the CPU could tell that it had not.
+    #[inline]
+    pub fn finish(self, queue: &Queue, is_visible: bool) -> Result<()> {
+        if is_visible && matches!(self, Self::Sync(_)) { queue.synchronize() } else { Ok(()) }
+    }
+}
+
+#[inline]
+fn copy(to: Side, from: Side, extent: Extent, mode: Mode) -> Result<()> {
+    let queue = mode.queue()?;
+    // SAFETY: the caller of the entry point vouches for its host pointers.
+    let Some(copy) = (unsafe { Copy::new(to, from, extent) })? else { return Ok(()) };
+    copy.run(&queue.context, queue.stream())?;
+    mode.finish(&queue, copy.is_visible)
+}
+
+#[entry(cuMemcpy_ptds)]
+fn cuMemcpy(to: u64, from: u64, bytes: u64, default: DefaultStream) -> Result<()> {
+    copy(Side::any(to), Side::any(from), Extent::linear(bytes), Mode::Sync(default))
+}
+
+#[entry(cuMemcpyAsync_ptsz)]
+fn cuMemcpyAsync(to: u64, from: u64, bytes: u64, stream: StreamArg) -> Result<()> {
+    copy(Side::any(to), Side::any(from), Extent::linear(bytes), Mode::Async(stream))
+}
+
+#[entry(cuMemcpyHtoD_v2_ptds)]
+fn cuMemcpyHtoD_v2(to: u64, from: u64, bytes: u64, default: DefaultStream) -> Result<()> {
+    copy(Side::device(to), Side::any(from), Extent::linear(bytes), Mode::Sync(default))
+}
+
+#[entry(cuMemcpyHtoDAsync_v2_ptsz)]
+fn cuMemcpyHtoDAsync_v2(to: u64, from: u64, bytes: u64, stream: StreamArg) -> Result<()> {
+    copy(Side::device(to), Side::any(from), Extent::linear(bytes), Mode::Async(stream))
+}
+
+#[entry(cuMemcpyDtoH_v2_ptds)]
+fn cuMemcpyDtoH_v2(to: u64, from: u64, bytes: u64, default: DefaultStream) -> Result<()> {
+    copy(Side::any(to), Side::device(from), Extent::linear(bytes), Mode::Sync(default))
+}
+
+#[entry(cuMemcpyDtoHAsync_v2_ptsz)]
+fn cuMemcpyDtoHAsync_v2(to: u64, from: u64, bytes: u64, stream: StreamArg) -> Result<()> {
+    copy(Side::any(to), Side::device(from), Extent::linear(bytes), Mode::Async(stream))
+}
+
+#[entry(cuMemcpyDtoD_v2_ptds)]
+fn cuMemcpyDtoD_v2(to: u64, from: u64, bytes: u64, default: DefaultStream) -> Result<()> {
+    copy(Side::device(to), Side::device(from), Extent::linear(bytes), Mode::Sync(default))
+}
+
+#[entry(cuMemcpyDtoDAsync_v2_ptsz)]
+fn cuMemcpyDtoDAsync_v2(to: u64, from: u64, bytes: u64, stream: StreamArg) -> Result<()> {
+    copy(Side::device(to), Side::device(from), Extent::linear(bytes), Mode::Async(stream))
+}
+
+/// The memory of one side, as both `CUDA_MEMCPY2D` and `CUDA_MEMCPY3D` give it.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Location {
+    pub memory_type: u32,
+    pub host: u64,
+    pub device: u64,
+    pub array: Handle,
+}
+
+/// One half of `CUDA_MEMCPY2D`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Side2d {
+    x_bytes: u64,
+    y: u64,
+    location: Location,
+    pitch: u64,
+}
+
+/// `CUDA_MEMCPY2D`.
+#[repr(C)]
+struct Copy2d {
+    from: Side2d,
+    to: Side2d,
+    width_bytes: u64,
+    height: u64,
+}
+
+/// One half of `CUDA_MEMCPY3D`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Side3d {
+    pub origin: [u64; 3],
+    pub level: u64,
+    pub location: Location,
+    /// Reserved, but a context in `CUDA_MEMCPY3D_PEER`.
+    pub context: Handle,
+    pub pitch: u64,
+    pub rows_per_slice: u64,
+}
+
+/// `CUDA_MEMCPY3D` and `CUDA_MEMCPY3D_PEER`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Copy3d {
+    pub from: Side3d,
+    pub to: Side3d,
+    pub extent: Extent,
+}
+
+impl From<Side2d> for Side3d {
+    fn from(Side2d { x_bytes, y, location, pitch }: Side2d) -> Self {
+        Self {
+            origin: [x_bytes, y, 0],
+            level: 0,
+            location,
+            context: Handle::NULL,
+            pitch,
+            rows_per_slice: 0,
+        }
+    }
+}
+
+impl Side3d {
+    pub fn side(&self, extent: &Extent) -> Result<Side> {
+        let base = match self.location.memory_type {
+            memory_type::HOST => Side::any(self.location.host),
+            memory_type::DEVICE => Side::device(self.location.device),
+            memory_type::UNIFIED => Side::any(self.location.device),
+            _ => return Err(Error::InvalidValue),
+        };
+        // Zero means that the rows, or the slices, touch.
+        let pitch = if self.pitch == 0 { extent.width } else { self.pitch };
+        let rows = if self.rows_per_slice == 0 { extent.height } else { self.rows_per_slice };
+        let [x, y, z] = self.origin;
+        let side = (|| {
+            let fits = (extent.height <= 1 || x.checked_add(extent.width)? <= pitch)
+                && (extent.depth <= 1 || y.checked_add(extent.height)? <= rows);
+            let offset = z.checked_mul(rows)?.checked_add(y)?.checked_mul(pitch)?.checked_add(x)?;
+            let (address, slice_pitch) =
+                (base.address.checked_add(offset)?, pitch.checked_mul(rows)?);
+            (fits && base.address != 0 || extent.is_empty()).then_some(Side {
+                address,
+                pitch,
+                slice_pitch,
+                ..base
+            })
+        })();
+        side.ok_or(Error::InvalidValue)
+    }
+}
+
+fn copy_3d(&Copy3d { from, to, extent }: &Copy3d, mode: Mode) -> Result<()> {
+    copy(to.side(&extent)?, from.side(&extent)?, extent, mode)
+}
+
+fn copy_2d(&Copy2d { from, to, width_bytes, height }: &Copy2d, mode: Mode) -> Result<()> {
+    let extent = Extent { width: width_bytes, height, depth: 1 };
+    copy_3d(&Copy3d { from: from.into(), to: to.into(), extent }, mode)
+}
+
+#[entry(cuMemcpy2D_v2_ptds, cuMemcpy2DUnaligned_v2, cuMemcpy2DUnaligned_v2_ptds)]
+fn cuMemcpy2D_v2(request: In<Copy2d>, default: DefaultStream) -> Result<()> {
+    copy_2d(request.get()?, Mode::Sync(default))
+}
+
+#[entry(cuMemcpy2DAsync_v2_ptsz)]
+fn cuMemcpy2DAsync_v2(request: In<Copy2d>, stream: StreamArg) -> Result<()> {
+    copy_2d(request.get()?, Mode::Async(stream))
+}
+
+#[entry(cuMemcpy3D_v2_ptds)]
+fn cuMemcpy3D_v2(request: In<Copy3d>, default: DefaultStream) -> Result<()> {
+    copy_3d(request.get()?, Mode::Sync(default))
+}
+
+#[entry(cuMemcpy3DAsync_v2_ptsz)]
+fn cuMemcpy3DAsync_v2(request: In<Copy3d>, stream: StreamArg) -> Result<()> {
+    copy_3d(request.get()?, Mode::Async(stream))
+}
+
+/// The attributes only permit reordering and give hints, so the copies are made one by one.
+#[entry(cuMemcpyBatchAsync_v2_ptsz)]
+fn cuMemcpyBatchAsync_v2(
+    to: In<u64>,
+    from: In<u64>,
+    sizes: In<u64>,
+    count: usize,
+    _attributes: In<c_void>,
+    _first_copies: In<usize>,
+    attribute_count: usize,
+    stream: StreamArg,
+) -> Result<()> {
+    Error::InvalidValue
+        .unless((1..=count).contains(&attribute_count) && stream.0 > StreamArg::LEGACY.0)?;
+    let (to, from, sizes) = (to.slice(count)?, from.slice(count)?, sizes.slice(count)?);
+    (0..count).try_for_each(|n| cuMemcpyAsync(to[n], from[n], sizes[n], stream))
+}

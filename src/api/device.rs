@@ -1,0 +1,98 @@
+//! `cuDevice*`.
+
+use std::ffi::c_char;
+
+use super::prelude::*;
+use crate::device::attributes::*;
+
+#[entry]
+fn cuDeviceGetCount(out: Out<i32>) -> Result<()> {
+    out.set(Device::all().len() as i32)
+}
+
+#[entry]
+fn cuDeviceGet(out: Out<i32>, ordinal: DeviceArg) -> Result<()> {
+    out.required()?.set(ordinal.get()?.ordinal as i32)
+}
+
+#[entry]
+fn cuDeviceGetName(out: Out<c_char>, room: i32, device: DeviceArg) -> Result<()> {
+    out.set_text(room, &device.get()?.gpu.properties()?.name)
+}
+
+#[entry(cuDeviceGetUuid_v2)]
+fn cuDeviceGetUuid(out: Out<[u8; 16]>, device: DeviceArg) -> Result<()> {
+    out.set(device.get()?.gpu.uuid)
+}
+
+#[entry]
+fn cuDeviceTotalMem_v2(out: Out<u64>, device: DeviceArg) -> Result<()> {
+    out.set(device.get()?.gpu.properties()?.memory_bytes)
+}
+
+#[entry]
+fn cuDeviceGetAttribute(out: Out<i32>, attribute: u32, device: DeviceArg) -> Result<()> {
+    out.set(device.get()?.attribute(attribute)?)
+}
+
+#[entry]
+fn cuDeviceComputeCapability(major: Out<i32>, minor: Out<i32>, device: DeviceArg) -> Result<()> {
+    cuDeviceGetAttribute(major, COMPUTE_CAPABILITY_MAJOR, device)?;
+    cuDeviceGetAttribute(minor, COMPUTE_CAPABILITY_MINOR, device)
+}
+
+/// The fields of `CUdevprop`, which are all `int`.
+const PROPERTIES: [u32; 14] = [
+    MAX_THREADS_PER_BLOCK,
+    MAX_BLOCK_DIM_X,
+    MAX_BLOCK_DIM_Y,
+    MAX_BLOCK_DIM_Z,
+    MAX_GRID_DIM_X,
+    MAX_GRID_DIM_Y,
+    MAX_GRID_DIM_Z,
+    MAX_SHARED_MEMORY_PER_BLOCK,
+    TOTAL_CONSTANT_MEMORY,
+    WARP_SIZE,
+    MAX_PITCH,
+    MAX_REGISTERS_PER_BLOCK,
+    CLOCK_RATE,
+    TEXTURE_ALIGNMENT,
+];
+
+#[entry]
+fn cuDeviceGetProperties(out: Out<i32>, device: DeviceArg) -> Result<()> {
+    let device = device.get()?;
+    PROPERTIES
+        .iter()
+        .enumerate()
+        .try_for_each(|(field, &attribute)| out.set_at(field, device.attribute(attribute)?))
+}
+
+#[entry]
+fn cuDeviceGetPCIBusId(out: Out<c_char>, room: i32, device: DeviceArg) -> Result<()> {
+    out.set_text(room, &device.get()?.gpu.pci.to_string().to_uppercase())
+}
+
+/// Takes `[domain:]bus:device[.function]`, in hexadecimal.
+#[entry]
+fn cuDeviceGetByPCIBusId(out: Out<i32>, id: In<c_char>) -> Result<()> {
+    let id = id.text()?.to_string_lossy();
+    let place = id.split('.').next().unwrap_or_default();
+    let numbers: Option<Vec<_>> =
+        place.split(':').map(|part| u32::from_str_radix(part, 16).ok()).collect();
+    let wanted = match numbers.as_deref() {
+        Some(&[bus, device]) => [0, bus, device],
+        Some(&[domain, bus, device]) => [domain, bus, device],
+        _ => return Err(Error::InvalidValue),
+    };
+    let is_there = |found: &&Device| {
+        [found.gpu.pci.domain, found.gpu.pci.bus.into(), found.gpu.pci.device.into()] == wanted
+    };
+    out.set(Device::all().iter().find(is_there).ok_or(Error::InvalidDevice)?.ordinal as i32)
+}
+
+/// Only MPS limits a context to some of the SMs.
+#[entry]
+fn cuDeviceGetExecAffinitySupport(out: Out<i32>, _kind: u32, device: DeviceArg) -> Result<()> {
+    device.get().and(out.set(0))
+}

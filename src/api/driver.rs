@@ -1,0 +1,44 @@
+//! Calls about the driver as a whole.
+
+use std::ffi::{CStr, c_char};
+
+use super::prelude::*;
+use crate::{CUDA_VERSION, device};
+
+#[entry(before_init)]
+fn cuInit(flags: u32) -> Result<()> {
+    Error::InvalidValue.unless(flags == 0)?;
+    device::init()
+}
+
+#[entry(before_init)]
+fn cuDriverGetVersion(out: Out<i32>) -> Result<()> {
+    out.set(CUDA_VERSION)
+}
+
+#[entry(before_init)]
+fn cuGetErrorName(code: u32, out: Out<*const c_char>) -> Result<()> {
+    error_text(code, out, c"CUDA_SUCCESS", Error::name)
+}
+
+#[entry(before_init)]
+fn cuGetErrorString(code: u32, out: Out<*const c_char>) -> Result<()> {
+    error_text(code, out, c"no error", Error::description)
+}
+
+fn error_text(
+    code: u32,
+    out: Out<*const c_char>,
+    of_success: &'static CStr,
+    of_error: fn(Error) -> &'static CStr,
+) -> Result<()> {
+    let text = if code == 0 { Some(of_success) } else { Error::from_code(code).map(of_error) };
+    out.set(text.map_or(std::ptr::null(), CStr::as_ptr))?;
+    Error::InvalidValue.unless(text.is_some())
+}
+
+/// These only tell an attached profiler when to record, and none can attach.
+#[entry(cuProfilerStop)]
+fn cuProfilerStart() -> Result<()> {
+    Context::current().map(drop)
+}

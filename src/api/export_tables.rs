@@ -1,0 +1,148 @@
+//! `cuGetExportTable`: the undocumented tables of functions that NVIDIA's runtime and libraries ask
+//! a driver for. What each slot must do was learnt by watching those clients call a stub
+//! (`docs/provenance.md`). Clients do not check sizes, so a slot that is not known refuses.
+
+use std::ffi::c_void;
+use std::sync::atomic::AtomicU32;
+use std::sync::{LazyLock, Once};
+
+use super::prelude::*;
+use super::{Permit, call, context as context_api, lookup};
+use crate::context::{Destructor, primary};
+
+/// Longer than any table that a client is known to use.
+const SLOTS: usize = 128;
+
+/// Most tables start with their size in bytes.
+pub(super) type Table = [usize; SLOTS];
+
+pub(super) fn table(bytes: usize, slots: &[(usize, *const ())]) -> Table {
+    let mut table = [unknown_slot as *const () as usize; SLOTS];
+    table[0] = bytes;
+    slots.iter().for_each(|&(slot, function)| table[slot] = function as usize);
+    table
+}
+
+extern "C" fn unknown_slot() -> u32 {
+    static SAID: Once = Once::new();
+    lookup::refuse("a private function of NVIDIA's driver", &SAID)
+}
+
+pub(super) static RUNTIME: LazyLock<Table> =
+    LazyLock::new(|| table(104, &[(2, primary_handle as _), (12, nothing_to_do as _)]));
+static TOOL_FLAGS: LazyLock<Table> =
+    LazyLock::new(|| table(56, &[(2, call_flags as _), (6, domain_flags as _)]));
+static THREAD: LazyLock<Table> = LazyLock::new(|| table(24, &[(2, current_context as _)]));
+static STORAGE: LazyLock<Table> =
+    LazyLock::new(|| table(0, &[(0, store as _), (1, forget as _), (2, fetch as _)]));
+static CONTEXT_KIND: LazyLock<Table> =
+    LazyLock::new(|| table(136, &[(2, context_kind as _), (3, nothing_to_do as _)]));
+static IDS: LazyLock<Table> = LazyLock::new(|| {
+    table(760, &[(4, context_id as _), (39, token_id as _), (51, stream_token as _)])
+});
+/// cuBLASLt crashes if this table is refused, but carries on if its one function is.
+static MATRIX_HINTS: LazyLock<Table> = LazyLock::new(|| table(136, &[(4, decline as _)]));
+
+#[entry(before_init)]
+fn cuGetExportTable(out: Out<Option<&'static Table>>, id: In<[u8; 16]>) -> Result<()> {
+    let id = u128::from_be_bytes(*id.get()?);
+    let table: Option<&Table> = match id {
+        0x6bd5fb6c_5bf4_e74a_8987_d93912fd9df9 => Some(&RUNTIME),
+        0xa094798c_2e74_2e74_93f2_0800200c0a66 => Some(&TOOL_FLAGS),
+        0x42d85a81_23f6_cb47_8298_f6e78a3aecdc => Some(&THREAD),
+        0xc693336e_1121_df11_a8c3_68f355d89593 => Some(&STORAGE),
+        0x263e8860_7cd2_6143_92f6_bbd5006dfa7e => Some(&CONTEXT_KIND),
+        #[cfg(feature = "runtime-handshake")]
+        0xd4082055_bde6_704b_8d34_ba123c66e1f2 => Some(&super::handshake::TABLE),
+        0x21318c60_9714_3248_8ca6_41ff7324c8f2 => Some(&IDS),
+        0x1734dc26_800d_4745_8726_c0f1e7dd8bca => Some(&MATRIX_HINTS),
+        _ => None,
+    };
+    out.set(table)?;
+    table
+        .map(drop)
+        .ok_or_else(|| Error::InvalidValue.because(format_args!("no export table {id:032x}")))
+}
+
+extern "C" fn nothing_to_do() -> u32 {
+    0
+}
+
+extern "C" fn decline() -> u32 {
+    Error::NotSupported as u32
+}
+
+/// Neither retains nor activates the context.
+extern "C" fn primary_handle(out: Out<Handle>, device: DeviceArg) -> u32 {
+    call("primary_handle", Permit::Initialized, || out.set(primary::of(device.get()?).handle))
+}
+
+/// The runtime reads these flags to learn whether a profiler wants to be called. None does.
+fn no_callbacks(flags: &'static [AtomicU32], array: Out<*const AtomicU32>, count: Out<usize>) {
+    array.offer(flags.as_ptr());
+    count.offer(flags.len());
+}
+
+extern "C" fn call_flags(array: Out<*const AtomicU32>, count: Out<usize>) {
+    static FLAGS: [AtomicU32; 1024] = [const { AtomicU32::new(0) }; _];
+    no_callbacks(&FLAGS, array, count);
+}
+
+extern "C" fn domain_flags(array: Out<*const AtomicU32>, count: Out<usize>) {
+    static FLAGS: [AtomicU32; 14] = [const { AtomicU32::new(0) }; _];
+    no_callbacks(&FLAGS, array, count);
+}
+
+extern "C" fn current_context(out: Out<Handle>) -> u32 {
+    call("current_context", Permit::Initialized, || context_api::cuCtxGetCurrent(out))
+}
+
+extern "C" fn store(
+    context: Handle,
+    key: usize,
+    value: usize,
+    destructor: Option<Destructor>,
+) -> u32 {
+    call("store", Permit::Initialized, || {
+        Context::get_or_current(context)
+            .map(|context| context.storage.insert(key, value, destructor))
+    })
+}
+
+extern "C" fn forget(context: Handle, key: usize) -> u32 {
+    call("forget", Permit::Initialized, || {
+        Context::get_or_current(context).map(|context| context.storage.remove(key))
+    })
+}
+
+extern "C" fn fetch(out: Out<usize>, context: Handle, key: usize) -> u32 {
+    call("fetch", Permit::InHostFunction, || {
+        out.set(Context::get_or_current(context)?.storage.get(key).ok_or(Error::InvalidHandle)?)
+    })
+}
+
+/// Kind 0 is an ordinary context, and only a green one has a parent.
+extern "C" fn context_kind(_context: Handle, kind: Out<u32>, _parent: Out<c_void>) -> u32 {
+    call("context_kind", Permit::InHostFunction, || kind.set(0))
+}
+
+extern "C" fn context_id(context: Handle, out: Out<u64>) -> u32 {
+    call("context_id", Permit::Initialized, || context_api::cuCtxGetId(context, out))
+}
+
+/// A token may be anything but null, so a stream's id serves as its token.
+extern "C" fn stream_token(
+    context: Handle,
+    stream: StreamArg,
+    out: Out<u64>,
+    per_thread: u8,
+) -> u32 {
+    let default = if per_thread != 0 { DefaultStream::PerThread } else { DefaultStream::Legacy };
+    call("stream_token", Permit::Initialized, || {
+        out.set(stream.or_default(default).get_in(context)?.stream().id)
+    })
+}
+
+extern "C" fn token_id(_context: Handle, token: u64, out: Out<u64>) -> u32 {
+    call("token_id", Permit::Initialized, || out.set(token))
+}

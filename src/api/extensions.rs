@@ -1,0 +1,113 @@
+//! What Ferrule adds to the driver API. cbindgen makes `include/ferrule.h` from this file, so its
+//! documentation is written for C programmers.
+
+use std::sync::Arc;
+
+use super::prelude::*;
+use super::{Permit, call};
+use crate::event::{USER_EVENTS, UserEvent};
+use crate::hw::TpcMask;
+
+type CUresult = u32;
+type CUstream = StreamArg;
+type FerruleUserEvent = Handle;
+
+/// Creates a user event, unsignalled. A context must be current, but the event belongs to none: streams
+/// of every context and device may wait for it.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferruleUserEventCreate(event: *mut FerruleUserEvent) -> CUresult {
+    // SAFETY: the caller vouches for the pointer.
+    let out = unsafe { Out::from_raw(event) };
+    call("ferruleUserEventCreate", Permit::Initialized, || {
+        let (gpu, out) = (Context::current()?.device.gpu, out.required()?);
+        let mut created = Handle::NULL;
+        USER_EVENTS.insert_with(|handle| {
+            created = handle;
+            UserEvent::new(gpu, handle).map(Arc::new)
+        })?;
+        out.set(created)
+    })
+}
+
+/// Makes the later work of `stream` wait until `event` is signalled. If it is signalled already, there is
+/// nothing to wait for. A null stream is the legacy one. A stream that is being captured refuses.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferruleStreamWaitUserEvent(
+    stream: CUstream,
+    event: FerruleUserEvent,
+) -> CUresult {
+    call("ferruleStreamWaitUserEvent", Permit::Initialized, || {
+        let (event, queue) = (USER_EVENTS.get(event)?, stream.get()?);
+        queue.stream().turn()?.wait_for_outside(&event.point().into())
+    })
+}
+
+/// Releases every stream that waits for `event`. Any thread may call this, with or without a context, and
+/// so may a host function. What the thread wrote to pinned memory before is visible to the released work.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferruleUserEventSignal(event: FerruleUserEvent) -> CUresult {
+    call("ferruleUserEventSignal", Permit::InHostFunction, || {
+        USER_EVENTS.get(event).map(|event| event.signal())
+    })
+}
+
+/// Returns `CUDA_SUCCESS` if `event` is signalled, and `CUDA_ERROR_NOT_READY` if not.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferruleUserEventQuery(event: FerruleUserEvent) -> CUresult {
+    call("ferruleUserEventQuery", Permit::InHostFunction, || {
+        Error::NotReady.unless(USER_EVENTS.get(event)?.point().is_reached())
+    })
+}
+
+/// Makes `event` unsignalled for the waits that follow. Waits that it has released stay released, even if
+/// their streams have not reached them yet. This does nothing to an unsignalled event.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferruleUserEventReset(event: FerruleUserEvent) -> CUresult {
+    call("ferruleUserEventReset", Permit::InHostFunction, || {
+        USER_EVENTS.get(event).map(|event| event.reset())
+    })
+}
+
+/// Destroys `event`. If it is unsignalled, this signals it first, so that no stream waits for ever.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferruleUserEventDestroy(event: FerruleUserEvent) -> CUresult {
+    call("ferruleUserEventDestroy", Permit::InHostFunction, || {
+        USER_EVENTS.remove(event).map(|event| event.signal()).ok_or(Error::InvalidHandle)
+    })
+}
+
+/// Keeps the kernels that `stream` launches from now on off some TPCs. A TPC is a pair of SMs, and bit
+/// `n % 32` of `mask[n / 32]` stands for TPC `n`. Missing words count as 0, so `words` 0 clears the mask.
+/// A mask that names a TPC that the device lacks, or leaves none free, gives `CUDA_ERROR_INVALID_VALUE`.
+/// Cooperative and cluster launches, which need whole groups of SMs, ignore the mask.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferruleStreamSetAvoidedTpcs(
+    stream: CUstream,
+    mask: *const u32,
+    words: usize,
+) -> CUresult {
+    // SAFETY: the caller vouches for the pointer.
+    let mask = unsafe { In::from_raw(mask) };
+    call("ferruleStreamSetAvoidedTpcs", Permit::Initialized, || {
+        let queue = stream.get()?;
+        let mask = TpcMask::new(mask.slice(words)?, queue.context.scheduler.environment.tpcs);
+        let mask = mask.ok_or(Error::InvalidValue)?;
+        queue.stream().change_attributes(|own| own.avoided_tpcs = mask);
+        Ok(())
+    })
+}
+
+/// Writes the first `words` words of the mask of `stream`.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferruleStreamGetAvoidedTpcs(
+    stream: CUstream,
+    mask: *mut u32,
+    words: usize,
+) -> CUresult {
+    // SAFETY: the caller vouches for the pointer.
+    let out = unsafe { Out::from_raw(mask) };
+    call("ferruleStreamGetAvoidedTpcs", Permit::Initialized, || {
+        let TpcMask(mask) = stream.get()?.stream().attributes().avoided_tpcs;
+        (0..words).try_for_each(|n| out.set_at(n, mask.get(n).copied().unwrap_or(0)))
+    })
+}

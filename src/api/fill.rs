@@ -1,0 +1,124 @@
+//! `cuMemset*`.
+
+use super::copy::Mode;
+use super::prelude::*;
+use crate::memory::Fill;
+
+fn fill<T: Into<u32>>(
+    to: u64,
+    pitch: u64,
+    value: T,
+    width: u64,
+    height: u64,
+    mode: Mode,
+) -> Result<()> {
+    let queue = mode.queue()?;
+    let Some(fill) = Fill::new(to, pitch, value.into(), size_of::<T>() as u32, width, height)?
+    else {
+        return Ok(());
+    };
+    fill.run(queue.stream())?;
+    mode.finish(&queue, fill.is_visible)
+}
+
+#[entry(cuMemsetD8_v2_ptds)]
+fn cuMemsetD8_v2(to: u64, value: u8, count: u64, default: DefaultStream) -> Result<()> {
+    fill(to, 0, value, count, 1, Mode::Sync(default))
+}
+
+#[entry(cuMemsetD8Async_ptsz)]
+fn cuMemsetD8Async(to: u64, value: u8, count: u64, stream: StreamArg) -> Result<()> {
+    fill(to, 0, value, count, 1, Mode::Async(stream))
+}
+
+#[entry(cuMemsetD2D8_v2_ptds)]
+fn cuMemsetD2D8_v2(
+    to: u64,
+    pitch: u64,
+    value: u8,
+    width: u64,
+    height: u64,
+    default: DefaultStream,
+) -> Result<()> {
+    fill(to, pitch, value, width, height, Mode::Sync(default))
+}
+
+#[entry(cuMemsetD2D8Async_ptsz)]
+fn cuMemsetD2D8Async(
+    to: u64,
+    pitch: u64,
+    value: u8,
+    width: u64,
+    height: u64,
+    stream: StreamArg,
+) -> Result<()> {
+    fill(to, pitch, value, width, height, Mode::Async(stream))
+}
+
+#[entry(cuMemsetD16_v2_ptds)]
+fn cuMemsetD16_v2(to: u64, value: u16, count: u64, default: DefaultStream) -> Result<()> {
+    fill(to, 0, value, count, 1, Mode::Sync(default))
+}
+
+#[entry(cuMemsetD16Async_ptsz)]
+fn cuMemsetD16Async(to: u64, value: u16, count: u64, stream: StreamArg) -> Result<()> {
+    fill(to, 0, value, count, 1, Mode::Async(stream))
+}
+
+#[entry(cuMemsetD2D16_v2_ptds)]
+fn cuMemsetD2D16_v2(
+    to: u64,
+    pitch: u64,
+    value: u16,
+    width: u64,
+    height: u64,
+    default: DefaultStream,
+) -> Result<()> {
+    fill(to, pitch, value, width, height, Mode::Sync(default))
+}
+
+#[entry(cuMemsetD2D16Async_ptsz)]
+fn cuMemsetD2D16Async(
+    to: u64,
+    pitch: u64,
+    value: u16,
+    width: u64,
+    height: u64,
+    stream: StreamArg,
+) -> Result<()> {
+    fill(to, pitch, value, width, height, Mode::Async(stream))
+}
+
+#[entry(cuMemsetD32_v2_ptds)]
+fn cuMemsetD32_v2(to: u64, value: u32, count: u64, default: DefaultStream) -> Result<()> {
+    fill(to, 0, value, count, 1, Mode::Sync(default))
+}
+
+#[entry(cuMemsetD32Async_ptsz)]
+fn cuMemsetD32Async(to: u64, value: u32, count: u64, stream: StreamArg) -> Result<()> {
+    fill(to, 0, value, count, 1, Mode::Async(stream))
+}
+
+#[entry(cuMemsetD2D32_v2_ptds)]
+fn cuMemsetD2D32_v2(
+    to: u64,
+    pitch: u64,
+    value: u32,
+    width: u64,
+    height: u64,
+    default: DefaultStream,
+) -> Result<()> {
+    fill(to, pitch, value, width, height, Mode::Sync(default))
+}
+
+#[entry(cuMemsetD2D32Async_ptsz)]
+fn cuMemsetD2D32Async(
+    to: u64,
+    pitch: u64,
+    value: u32,
+    width: u64,
+    height: u64,
+    stream: StreamArg,
+) -> Result<()> {
+    fill(to, pitch, value, width, height, Mode::Async(stream))
+}

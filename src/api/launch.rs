@@ -1,0 +1,217 @@
+//! `cuLaunch*`.
+
+use std::ffi::c_void;
+
+use smallvec::SmallVec;
+
+use super::prelude::*;
+use super::stream::{AttributeValue, attribute};
+use crate::event::EVENTS;
+use crate::hw::SharedPreference;
+use crate::launch::{self, Config, Kernel, Packed};
+use crate::module;
+
+/// The two ways to pass a kernel's parameters. At most one is used.
+#[derive(Clone, Copy)]
+pub(super) struct Arguments {
+    /// A pointer to each parameter.
+    pub each: In<In<u8>>,
+    /// Pairs of a key and a value, up to a key of `END`.
+    pub extra: In<In<c_void>>,
+}
+
+const END: u64 = 0;
+const BUFFER_POINTER: u64 = 1;
+const BUFFER_SIZE: u64 = 2;
+
+impl Arguments {
+    /// Lays the parameters out as the kernel reads them.
+    #[inline]
+    pub fn pack(&self, kernel: &Kernel, packed: &mut Packed) -> Result<()> {
+        packed.resize(kernel.program.parameter_bytes as usize, 0);
+        if !self.extra.is_null() {
+            Error::InvalidValue.unless(self.each.is_null())?;
+            return self.copy_buffer(packed);
+        }
+        for (parameter, value) in
+            kernel.parameters.iter().zip(self.each.slice(kernel.parameters.len())?)
+        {
+            let place = &mut packed[parameter.offset as usize..][..parameter.bytes as usize];
+            // Copies of a known size need no call.
+            match place.len() {
+                4 => place[..4].copy_from_slice(value.slice(4)?),
+                8 => place[..8].copy_from_slice(value.slice(8)?),
+                bytes => place.copy_from_slice(value.slice(bytes)?),
+            }
+        }
+        Ok(())
+    }
+
+    fn copy_buffer(&self, packed: &mut [u8]) -> Result<()> {
+        let (mut buffer, mut bytes) = (None, None);
+        for key in (0..).step_by(2) {
+            let value = || self.extra.slice(key + 2).map(|items| items[key + 1]);
+            match self.extra.slice(key + 1)?[key].address() {
+                END => break,
+                BUFFER_POINTER => buffer = Some(value()?.cast::<u8>()),
+                BUFFER_SIZE => bytes = Some(*value()?.cast::<usize>().get()?),
+                _ => return Err(Error::InvalidValue),
+            }
+        }
+        let Some((buffer, bytes)) = buffer.zip(bytes).filter(|&(_, bytes)| bytes > 0) else {
+            return Error::InvalidValue.unless(packed.is_empty());
+        };
+        let too_long = || {
+            Error::LaunchOutOfResources.because("the buffer is longer than the kernel's parameters")
+        };
+        packed.get_mut(..bytes).ok_or_else(too_long)?.copy_from_slice(buffer.slice(bytes)?);
+        Ok(())
+    }
+}
+
+#[inline]
+fn submit(queue: &Queue, function: Handle, config: &Config, arguments: Arguments) -> Result<()> {
+    module::with_kernel(&queue.context, function, |kernel, tuning| {
+        let mut packed = Packed::new();
+        arguments.pack(kernel, &mut packed)?;
+        launch::launch(&queue.context, queue.stream(), kernel, tuning, config, &packed)
+    })
+}
+
+#[entry(cuLaunchKernel_ptsz)]
+fn cuLaunchKernel(
+    function: Handle,
+    grid_x: u32,
+    grid_y: u32,
+    grid_z: u32,
+    block_x: u32,
+    block_y: u32,
+    block_z: u32,
+    dynamic_shared_bytes: u32,
+    stream: StreamArg,
+    each: In<In<u8>>,
+    extra: In<In<c_void>>,
+) -> Result<()> {
+    let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
+    let config = Config { grid, block, dynamic_shared_bytes, ..Config::default() };
+    submit(&stream.get()?, function, &config, Arguments { each, extra })
+}
+
+#[entry(cuLaunchCooperativeKernel_ptsz)]
+fn cuLaunchCooperativeKernel(
+    function: Handle,
+    grid_x: u32,
+    grid_y: u32,
+    grid_z: u32,
+    block_x: u32,
+    block_y: u32,
+    block_z: u32,
+    dynamic_shared_bytes: u32,
+    stream: StreamArg,
+    each: In<In<u8>>,
+) -> Result<()> {
+    let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
+    let config =
+        Config { grid, block, dynamic_shared_bytes, is_cooperative: true, ..Config::default() };
+    submit(&stream.get()?, function, &config, Arguments { each, extra: In::NULL })
+}
+
+/// `CUlaunchConfig`.
+#[repr(C)]
+pub(super) struct LaunchConfig {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub dynamic_shared_bytes: u32,
+    pub stream: StreamArg,
+    attributes: In<Attribute>,
+    attribute_count: u32,
+}
+
+/// `CUlaunchAttribute`.
+#[repr(C)]
+struct Attribute {
+    id: u32,
+    value: AttributeValue,
+}
+
+/// The events that a launch is to record.
+type Events = SmallVec<[Handle; 2]>;
+
+impl LaunchConfig {
+    pub fn read(&self, context: &Context) -> Result<(Config, Events)> {
+        let Self { grid, block, dynamic_shared_bytes, .. } = *self;
+        let mut config = Config { grid, block, dynamic_shared_bytes, ..Config::default() };
+        let mut events = Events::new();
+        for Attribute { id, value } in self.attributes.slice(self.attribute_count as usize)? {
+            match *id {
+                // Each may fire as late as the kernel's end.
+                attribute::PROGRAMMATIC_EVENT | attribute::LAUNCH_COMPLETION_EVENT => {
+                    events.push(Handle(value.member()))
+                }
+                id => apply_attribute(context, &mut config, id, value)?,
+            }
+        }
+        Ok((config, events))
+    }
+}
+
+/// `CUclusterSchedulingPolicy`.
+const DEFAULT_POLICY: u32 = 0;
+const LOAD_BALANCING: u32 = 2;
+
+pub(super) fn apply_attribute(
+    context: &Context,
+    config: &mut Config,
+    id: u32,
+    value: &AttributeValue,
+) -> Result<()> {
+    match id {
+        attribute::COOPERATIVE => config.is_cooperative = value.member::<i32>() != 0,
+        attribute::CLUSTER_DIMENSION => {
+            config.cluster = Some(value.member()).filter(|&size| size != [0; 3])
+        }
+        attribute::CLUSTER_SCHEDULING_POLICY_PREFERENCE => {
+            let policy: u32 = value.member();
+            Error::InvalidValue.unless(policy <= LOAD_BALANCING)?;
+            config.prefers_load_balancing =
+                (policy != DEFAULT_POLICY).then_some(policy == LOAD_BALANCING);
+        }
+        attribute::PRIORITY => config.priority = Some(value.member()),
+        attribute::MEM_SYNC_DOMAIN_MAP => {
+            config.sync_domain_map = Some(value.sync_domain_map(context)?)
+        }
+        attribute::MEM_SYNC_DOMAIN => config.is_remote_domain = Some(value.is_remote_domain()?),
+        attribute::PREFERRED_SHARED_MEMORY_CARVEOUT => {
+            config.shared_preference = match value.member::<i32>() {
+                -1 => None,
+                percent @ 0..=100 => Some(SharedPreference::Percent(percent as u8)),
+                _ => return Err(Error::InvalidValue),
+            };
+        }
+        // Hints, and a permission to start early that plain stream order does not need.
+        attribute::IGNORE
+        | attribute::ACCESS_POLICY_WINDOW
+        | attribute::PREFERRED_CLUSTER_DIMENSION
+        | attribute::NVLINK_UTIL_CENTRIC_SCHEDULING
+        | attribute::PROGRAMMATIC_STREAM_SERIALIZATION => {}
+        _ => return Err(Error::InvalidValue.because(format_args!("launch attribute {id}"))),
+    }
+    Ok(())
+}
+
+#[entry(cuLaunchKernelEx_ptsz)]
+fn cuLaunchKernelEx(
+    config: In<LaunchConfig>,
+    function: Handle,
+    each: In<In<u8>>,
+    extra: In<In<c_void>>,
+    default: DefaultStream,
+) -> Result<()> {
+    let config = config.get()?;
+    let queue = config.stream.or_default(default).get()?;
+    let (config, events) = config.read(&queue.context)?;
+    let events =
+        events.into_iter().map(|event| EVENTS.get(event)).collect::<Result<SmallVec<[_; 2]>>>()?;
+    submit(&queue, function, &config, Arguments { each, extra })?;
+    events.iter().try_for_each(|event| event.record(queue.stream()))
+}

@@ -1,0 +1,104 @@
+//! `cuGetProcAddress`, and the symbols that are not built.
+
+use std::ffi::c_char;
+use std::sync::Once;
+
+use self::table::ROWS;
+use super::prelude::*;
+use crate::{CUDA_VERSION, settings};
+
+/// A function of whatever signature.
+type Function = unsafe extern "C" fn() -> u32;
+
+/// From this version on, a name means this function.
+struct Row {
+    name: &'static str,
+    version: i32,
+    per_thread: bool,
+    function: Function,
+    #[cfg(test)]
+    symbol: &'static str,
+    #[cfg(test)]
+    built: bool,
+}
+
+/// Refuses a call, and says so the first time.
+#[cold]
+pub(super) fn refuse(name: &str, said: &Once) -> u32 {
+    settings::start_log();
+    said.call_once(|| log::warn!("{name} is not supported (see docs/coverage.md)"));
+    Error::NotSupported as u32
+}
+
+macro_rules! built {
+    ($symbol:ident) => {
+        unsafe extern "C" {
+            fn $symbol() -> u32;
+        }
+    };
+}
+
+macro_rules! unbuilt {
+    ($symbol:ident) => {
+        #[unsafe(no_mangle)]
+        extern "C" fn $symbol() -> u32 {
+            static SAID: Once = Once::new();
+            refuse(stringify!($symbol), &SAID)
+        }
+    };
+}
+
+// `ROWS`, sorted by name.
+mod table {
+    use super::{Once, Row, refuse};
+
+    include!(concat!(env!("OUT_DIR"), "/entry_points.rs"));
+}
+
+/// `CUdriverProcAddressQueryResult`.
+#[derive(Clone, Copy)]
+#[repr(u32)]
+enum Outcome {
+    Found,
+    UnknownName,
+    VersionTooOld,
+}
+
+const PER_THREAD_DEFAULT_STREAM: u64 = 2;
+const KNOWN_FLAGS: u64 = 3;
+
+fn look_up(name: In<c_char>, version: i32, flags: u64) -> Result<(Option<Function>, Outcome)> {
+    Error::InvalidValue.unless(version <= CUDA_VERSION && flags & !KNOWN_FLAGS == 0)?;
+    let name = name.text()?.to_bytes();
+    let rows = &ROWS[ROWS.partition_point(|row| row.name.as_bytes() < name)..];
+    let rows = &rows[..rows.iter().take_while(|row| row.name.as_bytes() == name).count()];
+    let per_thread =
+        flags & PER_THREAD_DEFAULT_STREAM != 0 && rows.iter().any(|row| row.per_thread);
+    let is_offered =
+        |row: &&Row| row.per_thread == per_thread && (row.version <= version || version < 0);
+    Ok(match rows.iter().filter(is_offered).max_by_key(|row| row.version) {
+        Some(row) => (Some(row.function), Outcome::Found),
+        None if rows.is_empty() => (None, Outcome::UnknownName),
+        None => (None, Outcome::VersionTooOld),
+    })
+}
+
+#[entry(before_init)]
+fn cuGetProcAddress(name: In<c_char>, out: Out<Function>, version: i32, flags: u64) -> Result<()> {
+    out.set(look_up(name, version, flags)?.0.ok_or(Error::NotFound)?)
+}
+
+#[entry(before_init)]
+fn cuGetProcAddress_v2(
+    name: In<c_char>,
+    out: Out<Option<Function>>,
+    version: i32,
+    flags: u64,
+    status: Out<Outcome>,
+) -> Result<()> {
+    let (function, outcome) = look_up(name, version, flags)?;
+    out.set(function).map(|()| status.offer(outcome))
+}
+
+#[cfg(test)]
+mod coverage;

@@ -1,0 +1,123 @@
+//! Allocating, registering and freeing device and pinned memory.
+
+use super::prelude::*;
+use crate::device::attributes::ALLOCATION_ALIGNMENT;
+use crate::hw::Access;
+use crate::memory::{self, Allocation, Kind};
+
+/// The flags of `cuMemHostAlloc` and `cuMemHostRegister`. All pinned memory is portable, mapped
+/// and cached, whatever they ask for.
+const PORTABLE: u32 = 1;
+const DEVICE_MAP: u32 = 2;
+const WRITE_COMBINED: u32 = 4;
+const IO_MEMORY: u32 = 4;
+const READ_ONLY: u32 = 8;
+
+#[entry]
+fn cuMemGetInfo_v2(free: Out<u64>, total: Out<u64>) -> Result<()> {
+    let gpu = Context::current()?.device.gpu;
+    free.offer(gpu.free_bytes()?);
+    total.offer(gpu.properties()?.memory_bytes);
+    Ok(())
+}
+
+#[entry]
+fn cuMemAlloc_v2(out: Out<u64>, bytes: u64) -> Result<()> {
+    let (context, out) = (Context::current()?, out.required()?);
+    context.scheduler.check()?;
+    out.set(memory::allocate(&context, bytes)?)
+}
+
+#[entry]
+fn cuMemAllocPitch_v2(
+    out: Out<u64>,
+    pitch_out: Out<u64>,
+    width: u64,
+    height: u64,
+    element_bytes: u32,
+) -> Result<()> {
+    Context::current()?;
+    Error::InvalidValue.unless(matches!(element_bytes, 4 | 8 | 16) && !pitch_out.is_null())?;
+    let pitch =
+        width.checked_next_multiple_of(ALLOCATION_ALIGNMENT.into()).ok_or(Error::OutOfMemory)?;
+    cuMemAlloc_v2(out, pitch.checked_mul(height).ok_or(Error::OutOfMemory)?)?;
+    pitch_out.set(pitch)
+}
+
+#[entry]
+fn cuMemFree_v2(address: u64) -> Result<()> {
+    if address == 0 {
+        return Ok(());
+    }
+    memory::free(address, |kind| kind == Kind::Device)
+}
+
+#[entry]
+fn cuMemGetAddressRange_v2(base: Out<u64>, bytes: Out<u64>, address: u64) -> Result<()> {
+    Context::current()?;
+    let allocation = memory::find(address).ok_or(Error::NotFound)?;
+    base.offer(allocation.base);
+    bytes.offer(allocation.bytes);
+    Ok(())
+}
+
+#[entry]
+fn cuMemAllocHost_v2(out: Out<u64>, bytes: u64) -> Result<()> {
+    cuMemHostAlloc(out, bytes, 0)
+}
+
+#[entry]
+fn cuMemHostAlloc(out: Out<u64>, bytes: u64, flags: u32) -> Result<()> {
+    let (context, out) = (Context::current()?, out.required()?);
+    Error::InvalidValue.unless(flags & !(PORTABLE | DEVICE_MAP | WRITE_COMBINED) == 0)?;
+    out.set(if bytes == 0 { 0 } else { memory::allocate_pinned(&context, bytes, flags)? })
+}
+
+#[entry]
+fn cuMemFreeHost(address: u64) -> Result<()> {
+    if address == 0 {
+        return Ok(());
+    }
+    memory::free(address, |kind| matches!(kind, Kind::Pinned { .. }))
+}
+
+#[entry(cuMemHostRegister_v2)]
+fn cuMemHostRegister(address: u64, bytes: u64, flags: u32) -> Result<()> {
+    let context = Context::current()?;
+    Error::InvalidValue.unless(flags & !(PORTABLE | DEVICE_MAP | IO_MEMORY | READ_ONLY) == 0)?;
+    if flags & IO_MEMORY != 0 {
+        return Err(
+            Error::NotSupported.report("registering the memory of another device is not supported")
+        );
+    }
+    let access = if flags & READ_ONLY != 0 { Access::ReadOnly } else { Access::ReadWrite };
+    memory::register(&context, address, bytes, flags, access)
+}
+
+#[entry]
+fn cuMemHostUnregister(address: u64) -> Result<()> {
+    Context::current()?;
+    memory::unregister(address)
+}
+
+fn host_flags(address: u64) -> Result<u32> {
+    Context::current()?;
+    match memory::find(address) {
+        Some(Allocation {
+            kind: Kind::Pinned { flags } | Kind::Registered { flags, .. }, ..
+        }) => Ok(flags | DEVICE_MAP),
+        _ => Err(Error::InvalidValue),
+    }
+}
+
+#[entry]
+fn cuMemHostGetFlags(out: Out<u32>, address: u64) -> Result<()> {
+    out.set(host_flags(address)?)
+}
+
+#[entry]
+fn cuMemHostGetDevicePointer_v2(out: Out<u64>, address: u64, flags: u32) -> Result<()> {
+    host_flags(address)?;
+    Error::InvalidValue.unless(flags == 0)?;
+    out.set(address)
+}

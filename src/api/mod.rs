@@ -1,0 +1,66 @@
+//! The exported functions, a file for each noun of the API. Pointers become types here.
+//!
+//! `entry_points.tsv` lists every symbol. A function marked `#[entry]` provides some, and each of the
+//! others refuses with `CUDA_ERROR_NOT_SUPPORTED`. The symbols from before CUDA 3.2, whose pointers
+//! have 32 bits, are among those.
+
+mod args;
+mod context;
+mod copy;
+mod device;
+mod driver;
+mod event;
+mod export_tables;
+mod extensions;
+mod fill;
+#[cfg(feature = "runtime-handshake")]
+mod handshake;
+mod launch;
+mod lookup;
+mod memory;
+mod pointer;
+mod stream;
+mod stream_memory;
+
+use std::panic::{self, AssertUnwindSafe};
+
+use self::args::DefaultStream;
+use crate::error::{Error, Result};
+
+/// What most files of this layer need.
+mod prelude {
+    pub(super) use entry_macro::entry;
+
+    pub(super) use super::args::*;
+    pub(super) use crate::context::Context;
+    pub(super) use crate::device::Device;
+    pub(super) use crate::error::{Error, Result};
+    pub(super) use crate::handle::Handle;
+}
+
+/// When a call may be made. Each kind allows more than the one before.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Permit {
+    Initialized,
+    InHostFunction,
+    Always,
+}
+
+/// Runs the body of an entry point, and makes its `CUresult`.
+#[inline(always)]
+fn call(name: &'static str, permit: Permit, body: impl FnOnce() -> Result<()>) -> u32 {
+    let guarded = || {
+        Error::NotInitialized.unless(permit == Permit::Always || crate::device::is_ready())?;
+        Error::NotPermitted
+            .unless(permit != Permit::Initialized || !crate::stream::in_host_function())?;
+        body()
+    };
+    // The panic hook has printed the message.
+    match panic::catch_unwind(AssertUnwindSafe(guarded)).unwrap_or(Err(Error::Unknown)) {
+        Ok(()) => 0,
+        Err(error) => {
+            log::debug!("{name} gives {error}");
+            error as u32
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! `cuPointer*`: what the driver knows about an address.
+
+use std::ffi::c_void;
+
+use super::prelude::*;
+use crate::hw::Access;
+use crate::memory::{self, Allocation, Kind};
+
+// `CUpointer_attribute`.
+const CONTEXT: u32 = 1;
+const MEMORY_TYPE: u32 = 2;
+const DEVICE_POINTER: u32 = 3;
+const HOST_POINTER: u32 = 4;
+const SYNC_MEMOPS: u32 = 6;
+const BUFFER_ID: u32 = 7;
+const IS_MANAGED: u32 = 8;
+const DEVICE_ORDINAL: u32 = 9;
+const IS_LEGACY_IPC_CAPABLE: u32 = 10;
+const RANGE_START: u32 = 11;
+const RANGE_SIZE: u32 = 12;
+const MAPPED: u32 = 13;
+const ALLOWED_HANDLE_TYPES: u32 = 14;
+const IS_RDMA_CAPABLE: u32 = 15;
+const ACCESS_FLAGS: u32 = 16;
+const MEMPOOL_HANDLE: u32 = 17;
+const MAPPING_SIZE: u32 = 18;
+const MAPPING_BASE: u32 = 19;
+const MEMORY_BLOCK_ID: u32 = 20;
+const IS_DECOMPRESS_CAPABLE: u32 = 21;
+
+/// `CUmemorytype`.
+pub(super) mod memory_type {
+    pub const HOST: u32 = 1;
+    pub const DEVICE: u32 = 2;
+    pub const UNIFIED: u32 = 4;
+}
+
+/// `CU_DEVICE_INVALID`.
+const NO_DEVICE: i32 = -2;
+/// `CUDA_POINTER_ATTRIBUTE_ACCESS_FLAGS`.
+const READ: u32 = 1;
+const READ_WRITE: u32 = 3;
+
+/// Writes one attribute, in its own width. An unknown address gets the values that say so.
+fn answer(
+    out: Out<c_void>,
+    attribute: u32,
+    address: u64,
+    found: Option<&Allocation>,
+) -> Result<()> {
+    let narrow = |of: fn(&Allocation) -> u32| out.cast().set(found.map_or(0, of));
+    let wide = |of: &dyn Fn(&Allocation) -> u64| out.cast().set(found.map_or(0, of));
+    match attribute {
+        CONTEXT => wide(&|own| own.context.0),
+        MEMORY_TYPE => {
+            narrow(
+                |own| if own.kind.is_on_host() { memory_type::HOST } else { memory_type::DEVICE },
+            )
+        }
+        DEVICE_POINTER => wide(&|_| address),
+        HOST_POINTER => {
+            out.cast().set(if found.is_none_or(|own| own.kind.is_on_host()) { address } else { 0 })
+        }
+        SYNC_MEMOPS => narrow(|own| own.syncs_memory_operations.into()),
+        BUFFER_ID => wide(&|own| own.id),
+        DEVICE_ORDINAL => out.cast().set(found.map_or(NO_DEVICE, |own| own.device.ordinal as i32)),
+        IS_LEGACY_IPC_CAPABLE => narrow(|own| (own.kind == Kind::Device).into()),
+        RANGE_START | RANGE_SIZE if found.is_none() => Ok(()),
+        RANGE_START => wide(&|own| own.base),
+        RANGE_SIZE => wide(&|own| own.bytes),
+        MAPPED => narrow(|_| 1),
+        ACCESS_FLAGS => narrow(|own| match own.kind {
+            Kind::Registered { access: Access::ReadOnly, .. } => READ,
+            _ => READ_WRITE,
+        }),
+        MAPPING_BASE | MEMORY_BLOCK_ID => wide(&|own| own.block.0),
+        MAPPING_SIZE => wide(&|own| own.block.1),
+        IS_MANAGED | IS_RDMA_CAPABLE | IS_DECOMPRESS_CAPABLE => narrow(|_| 0),
+        ALLOWED_HANDLE_TYPES | MEMPOOL_HANDLE => wide(&|_| 0),
+        _ => Err(Error::InvalidValue),
+    }
+}
+
+#[entry]
+fn cuPointerGetAttribute(out: Out<c_void>, attribute: u32, address: u64) -> Result<()> {
+    let found = memory::find(address).ok_or(Error::InvalidValue)?;
+    answer(out, attribute, address, Some(&found))?;
+    Error::InvalidValue.unless(attribute != HOST_POINTER || found.kind.is_on_host())
+}
+
+#[entry]
+fn cuPointerGetAttributes(
+    count: u32,
+    attributes: In<u32>,
+    outs: In<Out<c_void>>,
+    address: u64,
+) -> Result<()> {
+    Error::InvalidValue.unless(count > 0)?;
+    let found = memory::find(address);
+    let mut requests = attributes.slice(count as usize)?.iter().zip(outs.slice(count as usize)?);
+    requests.try_for_each(|(&attribute, &out)| answer(out, attribute, address, found.as_ref()))
+}
+
+#[entry]
+fn cuPointerSetAttribute(value: In<u32>, attribute: u32, address: u64) -> Result<()> {
+    Error::InvalidValue.unless(attribute == SYNC_MEMOPS)?;
+    let value = *value.get()? != 0;
+    memory::change(address, |allocation| allocation.syncs_memory_operations = value)
+}

@@ -1,0 +1,223 @@
+//! `cuStream*`, apart from memory operations and capture, and host functions.
+
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::prelude::*;
+use crate::context::STREAMS;
+use crate::marker::WaitPolicy;
+use crate::stream::{Attributes, Role, Stream};
+
+const NON_BLOCKING: u32 = 1;
+
+#[entry]
+fn cuStreamCreate(out: Out<Handle>, flags: u32) -> Result<()> {
+    cuStreamCreateWithPriority(out, flags, 0)
+}
+
+#[entry]
+fn cuStreamCreateWithPriority(out: Out<Handle>, flags: u32, priority: i32) -> Result<()> {
+    let (context, out) = (Context::current()?, out.required()?);
+    Error::InvalidValue.unless(flags <= NON_BLOCKING)?;
+    let role = if flags == NON_BLOCKING { Role::NonBlocking } else { Role::Blocking };
+    out.set(STREAMS.insert(Stream::new(
+        &context.scheduler,
+        role,
+        clamp_priority(&context, priority),
+    )?)?)
+}
+
+fn clamp_priority(context: &Context, priority: i32) -> i32 {
+    priority.clamp(context.device.gpu.generation().limits().greatest_priority, 0)
+}
+
+#[entry(cuStreamDestroy)]
+fn cuStreamDestroy_v2(stream: Handle) -> Result<()> {
+    STREAMS.remove(stream).ok_or(Error::InvalidHandle)?.scheduler.status()
+}
+
+#[entry(cuStreamQuery_ptsz, in_host_function)]
+fn cuStreamQuery(stream: StreamArg) -> Result<()> {
+    Error::NotReady.unless(stream.get()?.stream().is_idle()?)
+}
+
+#[entry(cuStreamSynchronize_ptsz)]
+fn cuStreamSynchronize(stream: StreamArg) -> Result<()> {
+    stream.get()?.synchronize()
+}
+
+#[entry(cuStreamGetFlags_ptsz)]
+fn cuStreamGetFlags(stream: StreamArg, out: Out<u32>) -> Result<()> {
+    out.set(if stream.get()?.stream().role == Role::NonBlocking { NON_BLOCKING } else { 0 })
+}
+
+#[entry(cuStreamGetPriority_ptsz)]
+fn cuStreamGetPriority(stream: StreamArg, out: Out<i32>) -> Result<()> {
+    out.set(stream.get()?.stream().attributes().priority)
+}
+
+#[entry(cuStreamGetId_ptsz)]
+fn cuStreamGetId(stream: StreamArg, out: Out<u64>) -> Result<()> {
+    out.set(stream.get()?.stream().id)
+}
+
+#[entry(cuStreamGetDevice_ptsz)]
+fn cuStreamGetDevice(stream: StreamArg, out: Out<i32>) -> Result<()> {
+    out.set(stream.get()?.context.device.ordinal as i32)
+}
+
+#[entry(cuStreamGetCtx_ptsz)]
+fn cuStreamGetCtx(stream: StreamArg, out: Out<Handle>) -> Result<()> {
+    out.set(stream.get()?.context.handle)
+}
+
+#[entry(cuStreamGetCtx_v2_ptsz)]
+fn cuStreamGetCtx_v2(
+    stream: StreamArg,
+    out: Out<Handle>,
+    green_context: Out<Handle>,
+) -> Result<()> {
+    cuStreamGetCtx(stream, out).map(|()| green_context.offer(Handle::NULL))
+}
+
+/// No stream belongs to a green context.
+#[entry]
+fn cuStreamGetGreenCtx(stream: StreamArg, out: Out<Handle>) -> Result<()> {
+    stream.get().and(out.set(Handle::NULL))
+}
+
+/// `CUlaunchAttributeID`, which names the attributes of streams and kernel nodes too.
+pub(super) mod attribute {
+    pub const IGNORE: u32 = 0;
+    pub const ACCESS_POLICY_WINDOW: u32 = 1;
+    pub const COOPERATIVE: u32 = 2;
+    pub const SYNCHRONIZATION_POLICY: u32 = 3;
+    pub const CLUSTER_DIMENSION: u32 = 4;
+    pub const CLUSTER_SCHEDULING_POLICY_PREFERENCE: u32 = 5;
+    pub const PROGRAMMATIC_STREAM_SERIALIZATION: u32 = 6;
+    pub const PROGRAMMATIC_EVENT: u32 = 7;
+    pub const PRIORITY: u32 = 8;
+    pub const MEM_SYNC_DOMAIN_MAP: u32 = 9;
+    pub const MEM_SYNC_DOMAIN: u32 = 10;
+    pub const PREFERRED_CLUSTER_DIMENSION: u32 = 11;
+    pub const LAUNCH_COMPLETION_EVENT: u32 = 12;
+    pub const PREFERRED_SHARED_MEMORY_CARVEOUT: u32 = 14;
+    pub const NVLINK_UTIL_CENTRIC_SCHEDULING: u32 = 16;
+}
+
+/// `CUlaunchAttributeValue`, a union.
+#[derive(Clone, Copy)]
+#[repr(C, align(8))]
+pub(super) struct AttributeValue([u8; 64]);
+
+impl AttributeValue {
+    pub fn of<T: IntoBytes + Immutable>(member: T) -> Self {
+        let mut value = Self([0; 64]);
+        member.write_to_prefix(&mut value.0).expect("every member fits");
+        value
+    }
+
+    pub fn member<T: FromBytes>(&self) -> T {
+        T::read_from_prefix(&self.0).expect("every member fits").0
+    }
+
+    pub fn sync_domain_map(&self, context: &Context) -> Result<[u8; 2]> {
+        let (map, count) =
+            (self.member::<[u8; 2]>(), context.device.gpu.generation().limits().sync_domains);
+        Error::InvalidValue.unless(map.iter().all(|&domain| domain < count)).map(|()| map)
+    }
+
+    pub fn is_remote_domain(&self) -> Result<bool> {
+        Error::InvalidValue.unless(self.member::<u32>() <= 1).map(|()| self.member::<u32>() == 1)
+    }
+}
+
+/// `CUsynchronizationPolicy`. NVIDIA's driver gives -1 for a stream that follows its context.
+const WAIT_POLICIES: [(i32, Option<WaitPolicy>); 5] = [
+    (-1, None),
+    (1, Some(WaitPolicy::Auto)),
+    (2, Some(WaitPolicy::Spin)),
+    (3, Some(WaitPolicy::Yield)),
+    (4, Some(WaitPolicy::Block)),
+];
+
+#[entry(cuStreamGetAttribute_ptsz)]
+fn cuStreamGetAttribute(stream: StreamArg, id: u32, out: Out<AttributeValue>) -> Result<()> {
+    let own = stream.get()?.stream().attributes();
+    out.set(match id {
+        attribute::ACCESS_POLICY_WINDOW => AttributeValue::of(own.access_policy),
+        attribute::SYNCHRONIZATION_POLICY => AttributeValue::of(
+            WAIT_POLICIES
+                .iter()
+                .find(|(_, policy)| *policy == own.wait_policy)
+                .map_or(-1, |row| row.0),
+        ),
+        attribute::PRIORITY => AttributeValue::of(own.priority),
+        attribute::MEM_SYNC_DOMAIN_MAP => AttributeValue::of(own.sync_domains.map),
+        attribute::MEM_SYNC_DOMAIN => AttributeValue::of(u32::from(own.sync_domains.is_remote)),
+        _ => return Err(Error::InvalidValue),
+    })
+}
+
+#[entry(cuStreamSetAttribute_ptsz)]
+fn cuStreamSetAttribute(stream: StreamArg, id: u32, value: In<AttributeValue>) -> Result<()> {
+    let (queue, value) = (stream.get()?, value.get()?);
+    queue.stream().change_attributes(|own| {
+        match id {
+            attribute::ACCESS_POLICY_WINDOW => own.access_policy = value.member(),
+            attribute::SYNCHRONIZATION_POLICY => {
+                let row = WAIT_POLICIES.iter().find(|(number, _)| *number == value.member::<i32>());
+                own.wait_policy = row.ok_or(Error::InvalidValue)?.1;
+            }
+            attribute::PRIORITY => own.priority = clamp_priority(&queue.context, value.member()),
+            attribute::MEM_SYNC_DOMAIN_MAP => {
+                own.sync_domains.map = value.sync_domain_map(&queue.context)?
+            }
+            attribute::MEM_SYNC_DOMAIN => own.sync_domains.is_remote = value.is_remote_domain()?,
+            _ => return Err(Error::InvalidValue),
+        }
+        Ok(())
+    })
+}
+
+#[entry(cuStreamCopyAttributes_ptsz)]
+fn cuStreamCopyAttributes(to: StreamArg, from: StreamArg) -> Result<()> {
+    let (to, from) = (to.get()?, from.get()?);
+    Error::InvalidValue.unless(to.context.id == from.context.id)?;
+    let copy: Attributes = from.stream().attributes();
+    to.stream().change_attributes(|own| *own = copy);
+    Ok(())
+}
+
+/// It is not called once the context has failed.
+#[entry(cuLaunchHostFunc_ptsz)]
+fn cuLaunchHostFunc(
+    stream: StreamArg,
+    function: Option<extern "C" fn(usize)>,
+    data: usize,
+) -> Result<()> {
+    let call = move |status: Result<()>| {
+        if let (Ok(()), Some(function)) = (status, function) {
+            function(data);
+        }
+    };
+    stream.get()?.stream().turn()?.call(call).map(drop)
+}
+
+type Callback = extern "C" fn(stream: Handle, status: u32, data: usize);
+
+/// It is called even if the context has failed, and told so.
+#[entry(cuStreamAddCallback_ptsz)]
+fn cuStreamAddCallback(
+    stream: Handle,
+    callback: Option<Callback>,
+    data: usize,
+    flags: u32,
+    default: DefaultStream,
+) -> Result<()> {
+    let queue = StreamArg(stream).or_default(default).get()?;
+    let callback = callback.filter(|_| flags == 0).ok_or(Error::InvalidValue)?;
+    let call = move |status: Result<()>| {
+        callback(stream, status.err().map_or(0, |error| error as u32), data)
+    };
+    queue.stream().turn()?.call(call).map(drop)
+}

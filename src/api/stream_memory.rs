@@ -1,0 +1,115 @@
+//! Stream memory operations: waiting for a value, and writing one.
+
+use super::prelude::*;
+use crate::hw::{Comparison, ValueWait, Word};
+use crate::memory;
+use crate::stream::Work;
+
+/// `CU_STREAM_WRITE_VALUE_NO_MEMORY_BARRIER`, which is only a permission.
+const NO_MEMORY_BARRIER: u32 = 1;
+/// `CU_STREAM_WAIT_VALUE_FLUSH`, for writes of other devices, which this GPU cannot flush.
+const FLUSH_REMOTE_WRITES: u32 = 1 << 30;
+/// By `CUstreamWaitValue_flags`.
+const COMPARISONS: [Comparison; 4] =
+    [Comparison::AtLeast, Comparison::Equal, Comparison::And, Comparison::Nor];
+const MOST_IN_BATCH: u32 = 255;
+
+/// Whether the CPU can read the word, which the GPU must be able to.
+fn locate(word: &Word) -> Result<bool> {
+    Error::InvalidValue.unless(word.address.is_multiple_of(word.bytes().into()))?;
+    let allocation =
+        memory::covering(word.address, word.bytes().into())?.ok_or(Error::InvalidValue)?;
+    Ok(allocation.kind.is_on_host())
+}
+
+fn wait(word: Word, flags: u32) -> Result<Work<'static>> {
+    let comparison =
+        *COMPARISONS.get((flags & !FLUSH_REMOTE_WRITES) as usize).ok_or(Error::InvalidValue)?;
+    Error::NotSupported.unless(flags & FLUSH_REMOTE_WRITES == 0)?;
+    Ok(Work::Wait { condition: ValueWait { word, comparison }, on_host: locate(&word)? })
+}
+
+fn write(word: Word, flags: u32) -> Result<Work<'static>> {
+    Error::InvalidValue.unless(flags <= NO_MEMORY_BARRIER)?;
+    locate(&word).map(|_| Work::Write(word))
+}
+
+/// `CUstreamBatchMemOpParams`, a union whose members share this layout.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(super) struct Operation {
+    kind: u32,
+    address: u64,
+    value: u64,
+    flags: u32,
+    _rest: [u64; 2],
+}
+
+impl Operation {
+    const WAIT_32: u32 = 1;
+    const WRITE_32: u32 = 2;
+    const FLUSH_REMOTE_WRITES: u32 = 3;
+    const WAIT_64: u32 = 4;
+    const WRITE_64: u32 = 5;
+    const BARRIER: u32 = 6;
+
+    pub fn work(&self) -> Result<Work<'static>> {
+        let narrow =
+            Word { address: self.address, value: (self.value as u32).into(), is_wide: false };
+        let wide = Word { address: self.address, value: self.value, is_wide: true };
+        match self.kind {
+            Self::WAIT_32 => wait(narrow, self.flags),
+            Self::WAIT_64 => wait(wide, self.flags),
+            Self::WRITE_32 => write(narrow, self.flags),
+            Self::WRITE_64 => write(wide, self.flags),
+            // Every write has a barrier on each side already.
+            Self::BARRIER => Ok(Work::Nothing),
+            Self::FLUSH_REMOTE_WRITES => Err(Error::NotSupported),
+            _ => Err(Error::InvalidValue),
+        }
+    }
+}
+
+/// Queues all of the operations, or none.
+fn submit(stream: StreamArg, operations: &[Operation]) -> Result<()> {
+    let queue = stream.get()?;
+    let works =
+        operations.iter().map(Operation::work).collect::<Result<smallvec::SmallVec<[_; 1]>>>()?;
+    let mut turn = queue.stream().turn()?;
+    works.iter().try_for_each(|work| turn.push(work).map(drop))
+}
+
+fn submit_one(stream: StreamArg, kind: u32, address: u64, value: u64, flags: u32) -> Result<()> {
+    submit(stream, &[Operation { kind, address, value, flags, ..Operation::default() }])
+}
+
+#[entry(cuStreamWaitValue32_ptsz, cuStreamWaitValue32_v2, cuStreamWaitValue32_v2_ptsz)]
+fn cuStreamWaitValue32(stream: StreamArg, address: u64, value: u32, flags: u32) -> Result<()> {
+    submit_one(stream, Operation::WAIT_32, address, value.into(), flags)
+}
+
+#[entry(cuStreamWaitValue64_ptsz, cuStreamWaitValue64_v2, cuStreamWaitValue64_v2_ptsz)]
+fn cuStreamWaitValue64(stream: StreamArg, address: u64, value: u64, flags: u32) -> Result<()> {
+    submit_one(stream, Operation::WAIT_64, address, value, flags)
+}
+
+#[entry(cuStreamWriteValue32_ptsz, cuStreamWriteValue32_v2, cuStreamWriteValue32_v2_ptsz)]
+fn cuStreamWriteValue32(stream: StreamArg, address: u64, value: u32, flags: u32) -> Result<()> {
+    submit_one(stream, Operation::WRITE_32, address, value.into(), flags)
+}
+
+#[entry(cuStreamWriteValue64_ptsz, cuStreamWriteValue64_v2, cuStreamWriteValue64_v2_ptsz)]
+fn cuStreamWriteValue64(stream: StreamArg, address: u64, value: u64, flags: u32) -> Result<()> {
+    submit_one(stream, Operation::WRITE_64, address, value, flags)
+}
+
+#[entry(cuStreamBatchMemOp_ptsz, cuStreamBatchMemOp_v2, cuStreamBatchMemOp_v2_ptsz)]
+fn cuStreamBatchMemOp(
+    stream: StreamArg,
+    count: u32,
+    operations: In<Operation>,
+    flags: u32,
+) -> Result<()> {
+    Error::InvalidValue.unless(flags == 0 && count <= MOST_IN_BATCH)?;
+    submit(stream, operations.slice(count as usize)?)
+}

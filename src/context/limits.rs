@@ -1,0 +1,82 @@
+//! `CUlimit`. Setting one only records it: memory is taken when a kernel first needs it.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::Context;
+use crate::error::{Error, Result};
+use crate::{KIB, MIB};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Limit {
+    StackBytes,
+    PrintfBytes,
+    HeapBytes,
+    DeviceSyncDepth,
+    DevicePendingLaunches,
+    L2FetchBytes,
+    PersistingL2Bytes,
+    SharedBytes,
+    SharesWithGraphics,
+    GraphicsSharedFallback,
+}
+
+/// Each limit in the order of its number, with the value that it starts from.
+const DEFAULTS: [(Limit, u64); 10] = [
+    (Limit::StackBytes, KIB),
+    (Limit::PrintfBytes, 8448 * KIB),
+    (Limit::HeapBytes, 8 * MIB),
+    (Limit::DeviceSyncDepth, 0),
+    (Limit::DevicePendingLaunches, 2048),
+    (Limit::L2FetchBytes, 64),
+    (Limit::PersistingL2Bytes, 0),
+    (Limit::SharedBytes, 0),
+    (Limit::SharesWithGraphics, 0),
+    (Limit::GraphicsSharedFallback, 0),
+];
+
+impl Limit {
+    pub fn from_number(number: u32) -> Result<Self> {
+        match DEFAULTS.get(number as usize).ok_or(Error::InvalidValue)?.0 {
+            Self::DeviceSyncDepth | Self::GraphicsSharedFallback => Err(Error::UnsupportedLimit),
+            limit => Ok(limit),
+        }
+    }
+}
+
+pub(super) struct Limits([AtomicU64; DEFAULTS.len()]);
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self(DEFAULTS.map(|(_, value)| value.into()))
+    }
+}
+
+impl Context {
+    #[inline]
+    pub fn limit(&self, limit: Limit) -> u64 {
+        match limit {
+            Limit::SharedBytes => {
+                self.device.gpu.generation().limits().shared_bytes_per_block_opt_in.into()
+            }
+            _ => self.limits.0[limit as usize].load(Ordering::Relaxed),
+        }
+    }
+
+    pub fn set_limit(&self, limit: Limit, value: u64) -> Result<()> {
+        let at_most = |most: u64| Error::InvalidValue.unless(value <= most).map(|()| value);
+        let gpu = self.device.gpu;
+        let value = match limit {
+            Limit::StackBytes => {
+                at_most(gpu.generation().limits().stack_bytes.into())?.next_multiple_of(16)
+            }
+            Limit::PrintfBytes => at_most(gpu.properties()?.memory_bytes)?.max(512 * KIB),
+            Limit::HeapBytes => at_most(gpu.properties()?.memory_bytes)?.max(4 * MIB),
+            Limit::L2FetchBytes => at_most(128)?,
+            Limit::PersistingL2Bytes => at_most(0)?,
+            Limit::DevicePendingLaunches => value,
+            _ => return Err(Error::NotPermitted),
+        };
+        self.limits.0[limit as usize].store(value, Ordering::Relaxed);
+        Ok(())
+    }
+}

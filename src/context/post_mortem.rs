@@ -1,0 +1,67 @@
+//! Tells the user what a fault was, in the program's own terms.
+
+use super::Context;
+use crate::error::Error;
+use crate::memory;
+use crate::stream::{Fault, Note, Summary, Witness};
+
+/// With more suspects than this, naming them all would not help.
+const MOST_SUSPECTS: usize = 4;
+
+impl Witness for Context {
+    fn explain(&self, fault: &Fault) -> Error {
+        // A failed assertion ends in a trap, and has its own message.
+        let error = self.modules.drain_output().err().unwrap_or(fault.cause.error());
+        let what = match error {
+            Error::Assert => error.description().to_string_lossy().into_owned(),
+            _ => fault.cause.to_string(),
+        };
+        let mut lines = vec![format!("fault on GPU {} ({error}): {what}", self.device.ordinal)];
+
+        let pc = fault.cause.warp.map(|warp| warp.pc);
+        let code = pc.and_then(|pc| Some((pc, self.modules.code_at(pc)?)));
+        let is_culprit = |note: &&Note| match (note.what, &code) {
+            (Summary::Kernel { entry }, Some((_, code))) => entry == code.entry,
+            _ => false,
+        };
+        // The program counter settles it, even if the kernel has since seemed to end.
+        let mut suspects: Vec<_> = fault.suspects.iter().filter(is_culprit).collect();
+        if suspects.is_empty() {
+            let started = fault
+                .history
+                .iter()
+                .filter(|note| note.done.timeline.reached() + 1 >= note.done.step);
+            suspects.extend(started.filter(is_culprit).max_by_key(|note| note.done.step));
+        }
+        if suspects.is_empty() {
+            suspects.extend(fault.suspects.iter().take(MOST_SUSPECTS));
+        }
+        let hedge = if suspects.len() > 1 { "perhaps " } else { "" };
+        for note in suspects {
+            let legacy = if note.stream == self.legacy.id { " (the default stream)" } else { "" };
+            lines.push(format!(
+                "{hedge}in {} on stream {}{legacy}",
+                self.describe(note.what),
+                note.stream
+            ));
+        }
+        if let Some((pc, code)) = code {
+            lines.push(format!("at {:?}+{:#x}", code.name, pc - code.entry));
+        }
+        if let Some(address) = fault.cause.address() {
+            let place = memory::describe_surroundings(address);
+            lines.push(format!("address {address:#x} is {place}"));
+        }
+        log::error!("{}", lines.join("\n  "));
+        error
+    }
+
+    fn describe(&self, what: Summary) -> String {
+        match what {
+            Summary::Kernel { entry } if let Some(code) = self.modules.code_at(entry) => {
+                format!("kernel {:?}", code.name)
+            }
+            _ => what.to_string(),
+        }
+    }
+}

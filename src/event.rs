@@ -1,0 +1,162 @@
+//! Events, which remember a stream's marker, and user events, which the program signals itself.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::error::{Error, Result};
+use crate::handle::{Handle, Kind, Table};
+use crate::hw::Gpu;
+use crate::marker::{Lease, Marker, Owner, Point, WaitPolicy};
+use crate::stream::{Scheduler, Stream, Work};
+
+pub static EVENTS: Table<Event> = Table::new(Kind::Event);
+pub static USER_EVENTS: Table<UserEvent> = Table::new(Kind::UserEvent);
+
+bitflags::bitflags! {
+    /// `CUevent_flags`.
+    #[derive(Clone, Copy, Debug)]
+    pub struct Flags: u32 {
+        const BLOCKING_SYNC = 1;
+        const DISABLE_TIMING = 2;
+        const INTERPROCESS = 4;
+    }
+}
+
+pub struct Event {
+    pub scheduler: Arc<Scheduler>,
+    pub flags: Flags,
+    record: Mutex<Record>,
+}
+
+#[derive(Default)]
+struct Record {
+    /// Empty, and so complete, until the event is recorded.
+    marker: Marker,
+    /// Where the last record leaves its time.
+    stamp: Option<Lease>,
+}
+
+impl Event {
+    pub fn new(scheduler: &Arc<Scheduler>, flags: u32) -> Result<Self> {
+        let flags = Flags::from_bits(flags).ok_or(Error::InvalidValue)?;
+        Error::InvalidValue.unless(
+            !flags.contains(Flags::INTERPROCESS) || flags.contains(Flags::DISABLE_TIMING),
+        )?;
+        Ok(Self { scheduler: scheduler.clone(), flags, record: Mutex::default() })
+    }
+
+    pub fn record(&self, stream: &Arc<Stream>) -> Result<()> {
+        Error::InvalidHandle.unless(Arc::ptr_eq(&self.scheduler, &stream.scheduler))?;
+        let is_timed = !self.flags.contains(Flags::DISABLE_TIMING);
+        let is_blocking = self.flags.contains(Flags::BLOCKING_SYNC);
+        let mut turn = if is_timed || is_blocking { stream.turn()? } else { stream.turn_now() };
+        let mut record = self.record.lock();
+        if is_timed {
+            // An earlier record that is still to run keeps its own place for the time.
+            let stamp = match record.stamp.take().filter(|stamp| stamp.last().is_reached()) {
+                Some(stamp) => stamp,
+                None => Lease::new(self.scheduler.gpu, Owner::Driver)?,
+            };
+            turn.push(&Work::Timestamp(stamp.last().next()))?;
+            stamp.last().next().issue();
+            record.stamp = Some(stamp);
+        }
+        record.marker = turn.snapshot()?;
+        if is_blocking && !record.marker.is_complete() {
+            turn.push(&Work::Interrupt)?;
+        }
+        Ok(())
+    }
+
+    /// Records all the work of the event's context, through `helper`, a stream that has none.
+    pub fn record_context(&self, helper: &Arc<Stream>) -> Result<()> {
+        helper.turn()?.wait_for(&self.scheduler.pending())?;
+        self.record(helper)
+    }
+
+    pub fn marker(&self) -> Marker {
+        self.record.lock().marker.clone()
+    }
+
+    /// Makes a stream wait for the last record. A later record does not change what it waits for.
+    pub fn hold(&self, stream: &Arc<Stream>) -> Result<()> {
+        let marker = self.marker();
+        match Arc::ptr_eq(&self.scheduler, &stream.scheduler) {
+            true => stream.turn_now().wait_for(&marker),
+            false => stream.turn()?.wait_for_outside(&marker),
+        }
+    }
+
+    pub fn is_complete(&self) -> Result<bool> {
+        let is_complete = self.record.lock().marker.is_complete();
+        self.scheduler.check().map(|()| is_complete)
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        let policy = match self.scheduler.wait_policy() {
+            _ if self.flags.contains(Flags::BLOCKING_SYNC) => WaitPolicy::Block,
+            // No interrupt follows this event's record.
+            WaitPolicy::Block => WaitPolicy::Auto,
+            policy => policy,
+        };
+        self.scheduler.wait(self.marker(), policy)
+    }
+
+    /// The GPU's time at the last record, if that has run.
+    fn time(&self) -> Result<Option<u64>> {
+        let record = self.record.lock();
+        let stamp = record.stamp.as_ref().ok_or(Error::InvalidHandle)?;
+        Ok(record.marker.is_complete().then(|| stamp.time()))
+    }
+
+    pub fn milliseconds_since(&self, start: &Self) -> Result<f32> {
+        Error::InvalidHandle.unless(Arc::ptr_eq(&self.scheduler, &start.scheduler))?;
+        let (start, end) = (start.time()?, self.time()?);
+        self.scheduler.check()?;
+        let (start, end) = start.zip(end).ok_or(Error::NotReady)?;
+        Ok((end.wrapping_sub(start).cast_signed() as f64 / 1e6) as f32)
+    }
+}
+
+/// A timeline that the CPU advances. It is signalled when its last step has been reached, and a
+/// reset issues one more step, so streams that waited for an earlier signal stay released.
+pub struct UserEvent {
+    timeline: Lease,
+    resetting: Mutex<()>,
+}
+
+impl UserEvent {
+    /// It starts unsignalled.
+    pub fn new(gpu: &'static Gpu, handle: Handle) -> Result<Self> {
+        let event = Self {
+            timeline: Lease::new(gpu, Owner::UserEvent(handle.0))?,
+            resetting: Mutex::new(()),
+        };
+        event.reset();
+        Ok(event)
+    }
+
+    /// What a stream waits for.
+    pub fn point(&self) -> Point {
+        self.timeline.last()
+    }
+
+    pub fn signal(&self) {
+        self.point().reach();
+    }
+
+    pub fn reset(&self) {
+        let _resetting = self.resetting.lock();
+        if self.point().is_reached() {
+            self.point().next().issue();
+        }
+    }
+}
+
+impl Drop for UserEvent {
+    /// Nobody else could, so this releases whoever still waits.
+    fn drop(&mut self) {
+        self.signal();
+    }
+}

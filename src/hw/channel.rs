@@ -1,0 +1,253 @@
+//! The kernel's side of a channel: its objects, its ring, USERD and the doorbell.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use nv_abi::class::engine;
+use nv_abi::ctrl::{self, CeGetCapsV2};
+use nv_abi::gpfifo::{userd, usermode};
+use nv_abi::{Handle, alloc, uvm};
+
+use super::fault::{Debugger, Fault, Notifier};
+use super::gpu::Gpu;
+use super::memory::Memory;
+use super::rm::{Failure, Object};
+use super::space::Reservation;
+use crate::error::{Error, Result};
+use crate::{KIB, MIB};
+
+/// Each channel serves one engine: changing engines within a channel waits for the GPU to go idle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Engine {
+    Compute,
+    /// The copy engine that reads host memory best. It also fills, and copies within the GPU.
+    Upload,
+    /// The copy engine that writes host memory best.
+    Download,
+}
+
+impl Engine {
+    pub const ALL: [Self; 3] = [Self::Compute, Self::Upload, Self::Download];
+}
+
+/// A channel's part of the ring block: room for 1024 entries, then a page for USERD.
+const RING_BYTES: u64 = 8 * KIB;
+const CHANNEL_BYTES: u64 = RING_BYTES + 4 * KIB;
+/// UVM maps a compute group's context buffers in a range that we name.
+const CONTEXT_BUFFER_BYTES: u64 = 64 * MIB;
+
+/// Channels that are scheduled together. Those of the compute group run kernels side by side.
+struct Group {
+    // Dropped in this order.
+    object: Object,
+    context_buffers: Option<Reservation>,
+    rings: Arc<Memory>,
+    context_share: Handle,
+    engine_type: u32,
+    gpu: &'static Gpu,
+}
+
+pub struct Channel {
+    // Dropped in this order.
+    debugger: Option<Debugger>,
+    object: Object,
+    notifier: Arc<Notifier>,
+    group: Arc<Group>,
+    is_registered: bool,
+    engine_object: Handle,
+    ring: u64,
+    entries: u32,
+    doorbell: &'static AtomicU32,
+    token: u32,
+}
+
+/// Makes and schedules a group for each [`Engine`], with so many channels in each.
+pub fn open_channels(
+    gpu: &'static Gpu,
+    counts: [usize; 3],
+    entries: u32,
+) -> Result<Vec<Vec<Channel>>> {
+    let rings = Arc::new(Memory::rings(gpu)?);
+    let mut places = (0..).map(|n| rings.address() + n * CHANNEL_BYTES);
+    let open_group = |(engine, count)| {
+        let group = Arc::new(Group::new(gpu, engine, rings.clone())?);
+        let open = |ring| Channel::new(group.clone(), ring, entries);
+        let mut channels = places.by_ref().take(count).map(open).collect::<Result<Vec<_>>>()?;
+        channels.iter_mut().try_for_each(Channel::register)?;
+        group.object.control(ctrl::GpfifoSchedule { b_enable: 1, ..Default::default() })?;
+        if engine == Engine::Compute {
+            channels[0].debugger = Some(Debugger::new(gpu, channels[0].engine_object)?);
+        }
+        Ok(channels)
+    };
+    Engine::ALL.into_iter().zip(counts).map(open_group).collect()
+}
+
+impl Group {
+    fn new(gpu: &'static Gpu, engine: Engine, rings: Arc<Memory>) -> Result<Self> {
+        let h_va_space = gpu.space()?.object.handle;
+        if engine != Engine::Compute {
+            let engine_type = engine::copy(choose_copy_engine(gpu, engine)?);
+            let object = gpu.device.alloc(alloc::ChannelGroup {
+                h_va_space,
+                engine_type,
+                ..Default::default()
+            })?;
+            return Ok(Self {
+                object,
+                context_buffers: None,
+                rings,
+                context_share: 0,
+                engine_type,
+                gpu,
+            });
+        }
+        let engine_type = engine::GRAPHICS;
+        let context_buffers = Some(Reservation::low(CONTEXT_BUFFER_BYTES)?);
+        let object = gpu.device.alloc(alloc::ChannelGroup { engine_type, ..Default::default() })?;
+        let flags = alloc::ContextShare::SUBCONTEXT_ASYNC;
+        let context_share = object
+            .alloc(alloc::ContextShare { h_va_space, flags, subctx_id: 0 })?
+            .leave_to_parent();
+        Ok(Self { object, context_buffers, rings, context_share, engine_type, gpu })
+    }
+
+    fn is_compute(&self) -> bool {
+        self.engine_type == engine::GRAPHICS
+    }
+}
+
+fn choose_copy_engine(gpu: &Gpu, engine: Engine) -> Result<u32> {
+    let engines = &gpu.properties()?.copy_engines;
+    let (talent, otherwise) = match engine {
+        Engine::Download => (CeGetCapsV2::SYSMEM_WRITE, engines.last()),
+        _ => (CeGetCapsV2::SYSMEM_READ, engines.first()),
+    };
+    // An engine that is good at both would serve both directions, and they would not overlap.
+    let both = CeGetCapsV2::SYSMEM_READ | CeGetCapsV2::SYSMEM_WRITE;
+    let best = engines.iter().find(|(_, capabilities)| capabilities & both == talent).or(otherwise);
+    let none = || Error::NotSupported.report("this GPU has no asynchronous copy engine");
+    best.map(|&(index, _)| index).ok_or_else(none)
+}
+
+impl Channel {
+    fn new(group: Arc<Group>, ring: u64, entries: u32) -> Result<Self> {
+        assert!(u64::from(entries) * 8 <= RING_BYTES);
+        let (gpu, rings) = (group.gpu, &group.rings);
+        let notifier = Arc::new(Notifier::new(gpu)?);
+        let index = (ring - rings.address()) / CHANNEL_BYTES;
+        let mut parameters = alloc::Channel {
+            h_object_error: notifier.handle(),
+            h_object_buffer: rings.object().handle,
+            gp_fifo_offset: ring,
+            gp_fifo_entries: entries,
+            h_context_share: group.context_share,
+            ..Default::default()
+        };
+        parameters.h_userd_memory[0] = rings.object().handle;
+        parameters.userd_offset[0] = index * CHANNEL_BYTES + RING_BYTES;
+        if !group.is_compute() {
+            parameters.engine_type = group.engine_type;
+        } else if index % 2 == 1 {
+            parameters.flags = alloc::Channel::GROUP_CHANNEL_RUNQUEUE_ONE;
+        }
+        let object = group.object.alloc(parameters)?;
+
+        let classes = gpu.generation().classes();
+        let mut copy = alloc::CopyEngine { version: 1, engine_type: group.engine_type };
+        let engine_object = match group.is_compute() {
+            true => object.alloc_class::<alloc::CopyEngine>(classes.compute, None)?,
+            false => object.alloc_class(classes.copy, Some(&mut copy))?,
+        };
+        let engine_object = engine_object.leave_to_parent();
+        let token = object.ask::<ctrl::GetWorkSubmitToken>()?.work_submit_token;
+
+        let doorbell = gpu.space()?.usermode.addresses.address() + usermode::DOORBELL as u64;
+        // SAFETY: the register is aligned, and a GPU's space is never unmapped.
+        let doorbell = unsafe { AtomicU32::from_ptr(doorbell as *mut u32) };
+        Ok(Self {
+            debugger: None,
+            object,
+            notifier,
+            group,
+            is_registered: false,
+            engine_object,
+            ring,
+            entries,
+            doorbell,
+            token,
+        })
+    }
+
+    fn register(&mut self) -> Result<(), Failure> {
+        let (gpu, buffers) = (self.group.gpu, self.group.context_buffers.as_ref());
+        gpu.uvm.call(&mut uvm::RegisterChannel {
+            gpu_uuid: gpu.uuid,
+            rm_ctrl_fd: gpu.client().file.fd(),
+            h_client: gpu.client().handle,
+            h_channel: self.object.handle,
+            base: buffers.map_or(0, Reservation::address),
+            length: buffers.map_or(0, Reservation::bytes),
+            ..Default::default()
+        })?;
+        self.is_registered = true;
+        Ok(())
+    }
+
+    pub fn notifier(&self) -> &Arc<Notifier> {
+        &self.notifier
+    }
+
+    #[inline]
+    pub fn set_entry(&mut self, index: u32, entry: u64) {
+        assert!(index < self.entries);
+        // SAFETY: the entry lies in this channel's ring, which the group keeps mapped.
+        unsafe { (self.ring as *mut u64).add(index as usize).write_volatile(entry) };
+    }
+
+    fn userd(&self, offset: usize) -> &AtomicU32 {
+        self.group.rings.word(self.ring + RING_BYTES + offset as u64)
+    }
+
+    #[inline]
+    pub fn set_put(&mut self, index: u32) {
+        self.userd(userd::GP_PUT).store(index, Ordering::Release);
+    }
+
+    #[inline]
+    pub fn ring_doorbell(&self) {
+        self.doorbell.store(self.token, Ordering::Release);
+    }
+
+    /// What has gone wrong in this channel's context, if anything. `xid` is from any of its notifiers.
+    pub fn read_fault(&self, xid: Option<u32>) -> Option<Fault> {
+        Fault::read(self.debugger.as_ref(), self.object.handle, xid)
+    }
+
+    /// A line for a report, unless the GPU says that it has fetched every entry.
+    pub fn describe_if_busy(&self) -> Option<String> {
+        let [get, put] =
+            [userd::GP_GET, userd::GP_PUT].map(|at| self.userd(at).load(Ordering::Acquire));
+        let (engine, token, error) = (self.group.engine_type, self.token, self.notifier.error());
+        (get != put || error.is_some()).then(|| {
+            format!(
+                "channel {token:#x} on engine {engine}: GP_GET {get}, GP_PUT {put}, Xid {error:?}"
+            )
+        })
+    }
+}
+
+impl Drop for Channel {
+    fn drop(&mut self) {
+        let (gpu, client) = (self.group.gpu, self.group.gpu.client());
+        if self.is_registered {
+            let done = client.release.unregister_channel(
+                gpu.uvm,
+                gpu.uuid,
+                client.handle,
+                self.object.handle,
+            );
+            done.unwrap_or_else(Failure::warn);
+        }
+    }
+}

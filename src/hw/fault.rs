@@ -1,0 +1,180 @@
+//! How the GPU tells of an error: a channel's notifier says that there was one, and the debugger
+//! object says what the SMs saw.
+
+use std::fmt;
+use std::mem::offset_of;
+use std::sync::atomic::{AtomicU16, AtomicU32, Ordering};
+
+use nv_abi::fault::{Notification, mmu, warp_error, warp_esr, xid};
+use nv_abi::{Handle, alloc, ctrl};
+
+use super::PAGE_BYTES;
+use super::gpu::Gpu;
+use super::memory::system_object;
+use super::rm::{Failure, Object};
+use super::space::{Place, Reservation, View};
+use crate::error::{Error, Result};
+
+/// The page in which the module records a channel's error.
+pub struct Notifier(View);
+
+impl Notifier {
+    pub(super) fn new(gpu: &Gpu) -> Result<Self, Failure> {
+        let object = system_object(gpu, alloc::Memory::TYPE_NOTIFIER, PAGE_BYTES)?;
+        View::new(gpu, object, Place::Host, Reservation::new(PAGE_BYTES, PAGE_BYTES)?).map(Self)
+    }
+
+    pub(super) fn handle(&self) -> Handle {
+        self.0.object.handle
+    }
+
+    /// The Xid that stopped the channel.
+    #[inline]
+    pub fn error(&self) -> Option<u32> {
+        let record = self.0.addresses.address() as usize
+            + Notification::ERROR_RECORD * size_of::<Notification>();
+        // SAFETY: both fields are aligned, and mapped for as long as `self` lives.
+        let (status, xid) = unsafe {
+            (
+                AtomicU16::from_ptr((record + offset_of!(Notification, status)) as *mut u16),
+                AtomicU32::from_ptr((record + offset_of!(Notification, info32)) as *mut u32),
+            )
+        };
+        (status.load(Ordering::Acquire) == Notification::WRITTEN)
+            .then(|| xid.load(Ordering::Relaxed))
+    }
+}
+
+pub(super) struct Debugger {
+    object: Object,
+    sms: u32,
+}
+
+impl Debugger {
+    pub fn new(gpu: &Gpu, compute_object: Handle) -> Result<Self> {
+        let object = gpu.device.alloc(alloc::Debugger {
+            h_app_client: gpu.client().handle,
+            h_class3d_object: compute_object,
+            ..Default::default()
+        })?;
+        Ok(Self { object, sms: gpu.properties()?.sms() })
+    }
+
+    fn read_into(&self, channel: Handle, fault: &mut Fault) -> Result<(), Failure> {
+        let mut request =
+            ctrl::ReadAllSmErrorStates { h_target_channel: channel, ..Default::default() };
+        let at_once = request.sm_error_state_array.len();
+        for starting_sm in (0..self.sms).step_by(at_once) {
+            request.starting_sm = starting_sm;
+            request.num_sms_to_read = (self.sms - starting_sm).min(at_once as u32);
+            let reply = self.object.control(request)?;
+            fault.is_mmu_fault |= reply.mmu_fault.valid != 0;
+            let warps = reply.sm_error_state_array.iter().map(|state| WarpFault {
+                code: warp_esr::ERROR.get(state.hww_warp_esr),
+                pc: state.hww_warp_esr_pc64,
+                address: state.hww_esr_addr,
+            });
+            fault.warp = fault.warp.or(warps.into_iter().find(|warp| warp.code != 0));
+        }
+        if fault.is_mmu_fault {
+            // A sandbox refuses this control, and the address then stays unknown.
+            let reply = self.object.ask::<ctrl::ReadMmuFaultInfo>().unwrap_or_default();
+            fault.access = (reply.count > 0).then_some(reply.mmu_fault_info_list[0]);
+        }
+        if fault.warp.is_some() {
+            // The module would keep the state beyond this context.
+            let clear = ctrl::ClearAllSmErrorStates {
+                h_target_channel: channel,
+                num_sms_to_clear: self.sms,
+            };
+            self.object.control(clear)?;
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct WarpFault {
+    code: u32,
+    /// 0 if unknown.
+    pub pc: u64,
+    address: u64,
+}
+
+#[derive(Default)]
+pub struct Fault {
+    /// `None` if the SMs have told of the fault before the module has.
+    xid: Option<u32>,
+    pub warp: Option<WarpFault>,
+    is_mmu_fault: bool,
+    access: Option<ctrl::MmuFaultEntry>,
+}
+
+impl Fault {
+    pub(super) fn read(
+        debugger: Option<&Debugger>,
+        channel: Handle,
+        xid: Option<u32>,
+    ) -> Option<Self> {
+        let mut fault = Self { xid, ..Self::default() };
+        if let Some(debugger) = debugger {
+            debugger.read_into(channel, &mut fault).unwrap_or_else(Failure::warn);
+        }
+        (xid.is_some() || fault.warp.is_some() || fault.is_mmu_fault).then_some(fault)
+    }
+
+    /// The global address that could not be used.
+    pub fn address(&self) -> Option<u64> {
+        let is_global = |warp: &WarpFault| {
+            [warp_error::MMU_FAULT, warp_error::MISALIGNED_ADDRESS].contains(&warp.code)
+        };
+        let of_warp = self.warp.filter(|warp| is_global(warp) && warp.address != 0);
+        self.access.map(|access| access.fault_address).or(of_warp.map(|warp| warp.address))
+    }
+
+    /// The code that NVIDIA's driver gives.
+    pub fn error(&self) -> Error {
+        use warp_error::*;
+        match (self.warp.map(|warp| warp.code), self.xid) {
+            (Some(OUT_OF_RANGE_ADDRESS | MMU_FAULT | STACK_OVERFLOW), _) => Error::IllegalAddress,
+            (Some(MISALIGNED_ADDRESS), _) => Error::MisalignedAddress,
+            (Some(INVALID_ADDRESS_SPACE), _) => Error::InvalidAddressSpace,
+            (Some(MISALIGNED_PC | PC_OVERFLOW), _) => Error::InvalidPc,
+            (
+                Some(
+                    MISALIGNED_REGISTER
+                    | ILLEGAL_INSTRUCTION
+                    | ILLEGAL_PARAMETER
+                    | OUT_OF_RANGE_REGISTER
+                    | INVALID_CONSTANT_ADDRESS,
+                ),
+                _,
+            ) => Error::IllegalInstruction,
+            _ if self.is_mmu_fault => Error::IllegalAddress,
+            (_, Some(xid::IDLE_TIMEOUT)) => Error::LaunchTimeout,
+            _ => Error::LaunchFailed,
+        }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.access {
+            Some(access) if access.fault_type == mmu::FAULT_RO_VIOLATION => {
+                f.write_str("write to read-only memory")?
+            }
+            Some(access) if access.access_type == mmu::ACCESS_READ => {
+                f.write_str("read of unmapped memory")?
+            }
+            Some(_) => f.write_str("write to unmapped memory")?,
+            None => f.write_str(&self.error().description().to_string_lossy())?,
+        }
+        if let Some(WarpFault { code, .. }) = self.warp {
+            write!(f, ", warp error {code:#x} {}", warp_error::name(code).unwrap_or("UNKNOWN"))?;
+        }
+        if let Some(xid) = self.xid {
+            write!(f, ", Xid {xid} {}", xid::name(xid).unwrap_or("UNKNOWN"))?;
+        }
+        Ok(())
+    }
+}

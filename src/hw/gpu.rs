@@ -1,0 +1,161 @@
+//! One GPU. Finding it only identifies it; its properties, its address space and its interrupts are
+//! each set up when first needed, and then last as long as the process.
+
+use std::ffi::CString;
+use std::{fmt, io};
+
+use nv_abi::ctrl::{self, fb_info, gpu_info};
+use nv_abi::{Uuid, alloc, escape};
+use once_cell::sync::OnceCell;
+
+use super::generation::{Environment, Generation};
+use super::interrupts::Interrupts;
+use super::properties::{self, Properties};
+use super::rm::{self, Client, Failure, Object};
+use super::space::Space;
+use super::sys::File;
+use super::uvm::Uvm;
+use crate::KIB;
+use crate::error::Result;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PciAddress {
+    pub domain: u32,
+    pub bus: u8,
+    pub device: u8,
+    pub function: u8,
+}
+
+impl fmt::Display for PciAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:04x}:{:02x}:{:02x}.{:x}", self.domain, self.bus, self.device, self.function)
+    }
+}
+
+pub struct Gpu {
+    pub pci: PciAddress,
+    pub uuid: Uuid,
+    pub(super) uvm: &'static Uvm,
+    pub(super) subdevice: Object,
+    pub(super) device: Object,
+    /// The module serves only a process that holds the GPU's node open.
+    pub(super) file: File,
+    path: CString,
+    generation: &'static dyn Generation,
+    properties: OnceCell<Properties>,
+    space: OnceCell<Space>,
+    interrupts: OnceCell<Interrupts>,
+}
+
+/// Why a card that the module lists cannot be used.
+pub(super) enum Unusable {
+    Node(CString, io::Error),
+    Chip { architecture: u32 },
+    Partitioned,
+    Failure(Failure),
+}
+
+impl From<Failure> for Unusable {
+    fn from(failure: Failure) -> Self {
+        Self::Failure(failure)
+    }
+}
+
+impl Gpu {
+    pub(super) fn open(uvm: &'static Uvm, card: &escape::Card) -> Result<Self, Unusable> {
+        let client = uvm.client;
+        let path = format!("{}{}", escape::GPU_DEVICE_PREFIX, card.minor_number);
+        let path = CString::new(path).expect("a prefix and a number hold no NUL");
+        let file = File::open(&path).map_err(|error| Unusable::Node(path.clone(), error))?;
+        tie(&file, client)?;
+
+        let id = ctrl::GetIdInfoV2 { gpu_id: card.gpu_id, ..Default::default() };
+        let device = alloc::Device {
+            device_id: client.control(client.handle, id)?.device_instance,
+            h_client_share: client.handle,
+            va_mode: alloc::Device::VA_MODE_MULTIPLE_VASPACES,
+            ..Default::default()
+        };
+        let device = client.alloc(client.handle, device)?;
+        let subdevice = device.alloc(alloc::Subdevice::default())?;
+
+        let architecture = subdevice.ask::<ctrl::GetArchInfo>()?.architecture;
+        let generation =
+            <dyn Generation>::of(architecture).ok_or(Unusable::Chip { architecture })?;
+        let mut mode = ctrl::GpuGetInfoV2 { gpu_info_list_size: 1, ..Default::default() };
+        mode.gpu_info_list[0].index = gpu_info::GPU_SMC_MODE;
+        if subdevice.control(mode)?.gpu_info_list[0].data == gpu_info::SMC_MODE_ENABLED {
+            return Err(Unusable::Partitioned);
+        }
+        let gid = ctrl::GetGidInfo { flags: ctrl::GetGidInfo::FORMAT_BINARY, ..Default::default() };
+        let uuid = *subdevice.control(gid)?.data.first_chunk().expect("the field is longer");
+
+        let escape::PciInfo { domain, bus, slot, function, .. } = card.pci_info;
+        Ok(Self {
+            pci: PciAddress { domain, bus, device: slot, function },
+            uuid,
+            uvm,
+            subdevice,
+            device,
+            file,
+            path,
+            generation,
+            properties: OnceCell::new(),
+            space: OnceCell::new(),
+            interrupts: OnceCell::new(),
+        })
+    }
+
+    pub(super) fn client(&self) -> &'static Client {
+        self.uvm.client
+    }
+
+    /// Another descriptor of the GPU's node: each mapping and each event needs its own.
+    pub(super) fn open_file(&self) -> Result<File, Failure> {
+        let file = File::open(&self.path).map_err(Failure::os("opening the GPU"))?;
+        tie(&file, self.client())?;
+        Ok(file)
+    }
+
+    pub fn generation(&self) -> &'static dyn Generation {
+        self.generation
+    }
+
+    pub fn properties(&self) -> Result<&Properties> {
+        Ok(self.properties.get_or_try_init(|| Properties::read(&self.subdevice))?)
+    }
+
+    pub(super) fn space(&'static self) -> Result<&'static Space> {
+        self.space.get_or_try_init(|| Space::new(self))
+    }
+
+    pub fn interrupts(&self) -> Result<&Interrupts> {
+        Ok(self.interrupts.get_or_try_init(|| Interrupts::new(self))?)
+    }
+
+    pub fn environment(&'static self) -> Result<Environment> {
+        let (space, properties) = (self.space()?, self.properties()?);
+        Ok(Environment {
+            shared_window: space.shared_window.address(),
+            local_window: space.local_window.address(),
+            sms: properties.sms(),
+            tpcs: properties.tpcs(),
+        })
+    }
+
+    pub fn free_bytes(&self) -> Result<u64> {
+        let [free] = properties::memory_info(&self.subdevice, [fb_info::HEAP_FREE])?;
+        Ok(u64::from(free) * KIB)
+    }
+
+    /// Asks for the highest clocks, for every user of the GPU, until this process ends.
+    pub fn boost_clocks(&self) -> Result<()> {
+        /// `CMD_BOOST_TO_MAX` and `CUDA_YES`, for `DURATION_INFINITE`.
+        const TO_MAX: ctrl::PerfBoost = ctrl::PerfBoost { flags: 0x12, duration: u32::MAX };
+        Ok(self.subdevice.control(TO_MAX).map(drop)?)
+    }
+}
+
+fn tie(file: &File, client: &Client) -> Result<(), Failure> {
+    rm::escape(file, "REGISTER_FD", &mut escape::RegisterFd { ctl_fd: client.file.fd() })
+}

@@ -1,0 +1,273 @@
+//! Hopper's launch descriptor (QMD V04_00), and the words of constant bank 0 that go with it.
+
+use nv_abi::bank0;
+use nv_abi::compute::LOCAL_WINDOW_BYTES;
+use nv_abi::qmd::{self, Qmd, distribution_mode, membar_type, qmd_type, structure_size};
+
+use super::occupancy::{self, LIMITS};
+use crate::hw::generation::{
+    Bank, Environment, Footprint, Program, Semaphore, Shape, SharedPreference, TpcMask,
+};
+use crate::hw::pushbuffer::high_low;
+
+/// The top of each thread's local memory, above its stack.
+pub const RESERVED_STACK_BYTES: u32 = 0x240;
+/// What the workspace of a cooperative launch holds at first: its size, a barrier, and a device count.
+pub const FRESH_WORKSPACE: [u32; 4] = [16, 0, 1, 0];
+
+const LEAST_REGISTERS: u32 = 16;
+/// The end of the reserved shared memory that cooperative groups may use as scratch.
+const RESERVED_SHARED_SCRATCH_END: u32 = 0x120;
+/// The scheduling group for each priority from 0 downwards.
+const GROUPS: [u64; 6] = [0x3f, 0x25, 0xb, 0xa, 0x9, 0x8];
+/// Bank 0 is bound here too, to be prefetched.
+const PREFETCHED_BANK: usize = 5;
+const BANK_UNIT_BYTES: u32 = 256;
+const PREFETCH_UNIT_BYTES: u32 = 256;
+/// How far the prefetcher reads past the code.
+const PREFETCH_EXTRA_UNITS: u32 = 8;
+
+pub fn local_bytes_per_thread(stack_bytes: u32) -> u32 {
+    stack_bytes.next_multiple_of(16) + RESERVED_STACK_BYTES
+}
+
+/// Video memory for one launch: its QMD, a cooperative launch's workspace, and bank 0.
+#[derive(Clone, Copy, Debug)]
+pub struct Slot {
+    /// Aligned to 256 bytes, and below 2^40.
+    pub address: u64,
+}
+
+impl Slot {
+    const WORKSPACE: u64 = 0x200;
+    const BANK: u64 = 0x300;
+    /// Enough for any kernel.
+    pub const BYTES: u64 = Self::bytes_for(LIMITS.parameter_bytes);
+
+    pub const fn bytes_for(parameter_bytes: u32) -> u64 {
+        Self::BANK + (bank0::PARAMS + parameter_bytes).next_multiple_of(BANK_UNIT_BYTES) as u64
+    }
+
+    pub(super) fn qmd(self) -> u64 {
+        self.address
+    }
+
+    pub(super) fn workspace(self) -> u64 {
+        self.address + Self::WORKSPACE
+    }
+
+    pub(super) fn bank(self) -> u64 {
+        self.address + Self::BANK
+    }
+}
+
+type Words = [u32; bank0::PARAMS as usize / 4];
+
+#[derive(Clone)]
+pub struct Descriptor {
+    pub(super) qmd: Qmd,
+    pub(super) bank: Words,
+}
+
+#[inline(always)]
+fn get(bank: &Words, offset: u32) -> u32 {
+    bank[offset as usize / 4]
+}
+
+#[inline(always)]
+fn put<const N: usize>(bank: &mut Words, offset: u32, words: [u32; N]) {
+    bank[offset as usize / 4..][..N].copy_from_slice(&words);
+}
+
+#[inline(always)]
+fn put_wide(bank: &mut Words, offset: u32, value: u64) {
+    let [high, low] = high_low(value);
+    put(bank, offset, [low, high]);
+}
+
+#[inline(always)]
+fn set_three(qmd: &mut Qmd, fields: [qmd::Field; 3], values: [u32; 3]) {
+    fields[0].set(qmd, values[0].into());
+    fields[1].set(qmd, values[1].into());
+    fields[2].set(qmd, values[2].into());
+}
+
+#[inline(always)]
+fn set_bank_address(qmd: &mut Qmd, number: usize, address: u64) {
+    qmd::CONSTANT_BUFFER_ADDR_SHIFTED6[number].set(qmd, address >> 6);
+}
+
+fn bind(qmd: &mut Qmd, number: usize, bank: Bank) {
+    let bytes = bank.bytes.next_multiple_of(BANK_UNIT_BYTES);
+    qmd::CONSTANT_BUFFER_VALID[number].set(qmd, 1);
+    qmd::CONSTANT_BUFFER_SIZE_SHIFTED4[number].set(qmd, (bytes >> 4).into());
+    set_bank_address(qmd, number, bank.address);
+}
+
+impl Descriptor {
+    pub(super) fn new(environment: &Environment, program: &Program) -> Self {
+        let mut this = Self { qmd: [0; _], bank: [0; _] };
+        let Self { qmd, bank } = &mut this;
+        let prefetch_units =
+            program.code_bytes.div_ceil(PREFETCH_UNIT_BYTES) + PREFETCH_EXTRA_UNITS;
+        for (field, value) in [
+            (qmd::QMD_MAJOR_VERSION, qmd::MAJOR_VERSION),
+            (qmd::SASS_VERSION, qmd::SM_90),
+            (qmd::API_VISIBLE_CALL_LIMIT, qmd::CALL_LIMIT_NO_CHECK),
+            (qmd::SAMPLER_INDEX, qmd::SAMPLER_VIA_HEADER_INDEX),
+            (qmd::CWD_MEMBAR_TYPE, membar_type::SYSMEMBAR),
+            (qmd::INVALIDATE_TEXTURE_HEADER_CACHE, 1),
+            (qmd::INVALIDATE_TEXTURE_SAMPLER_CACHE, 1),
+            (qmd::INVALIDATE_TEXTURE_DATA_CACHE, 1),
+            (qmd::INVALIDATE_SHADER_DATA_CACHE, 1),
+            (qmd::INVALIDATE_SHADER_CONSTANT_CACHE, 1),
+            (qmd::REGISTER_COUNT, program.registers.max(LEAST_REGISTERS).into()),
+            (qmd::BARRIER_COUNT, program.barriers.max(1).into()),
+            (qmd::PROGRAM_ADDRESS, program.entry),
+            (qmd::PROGRAM_PREFETCH_ADDR_SHIFTED, program.entry / u64::from(PREFETCH_UNIT_BYTES)),
+            (
+                qmd::PROGRAM_PREFETCH_SIZE,
+                qmd::PROGRAM_PREFETCH_SIZE.max().min(prefetch_units.into()),
+            ),
+            (qmd::RELEASE_ENABLE[0], 1),
+            (qmd::RELEASE_STRUCTURE_SIZE[0], structure_size::ONE_WORD),
+            (qmd::CONSTANT_BUFFER_PREFETCH[PREFETCHED_BANK], qmd::PREFETCH_PRE),
+        ] {
+            field.set(qmd, value);
+        }
+
+        let own = Bank { address: 0, bytes: bank0::PARAMS + program.parameter_bytes };
+        bind(qmd, 0, own);
+        bind(qmd, PREFETCHED_BANK, own);
+        for (number, bank) in program.banks.iter().enumerate().skip(1) {
+            bank.iter().for_each(|&bank| bind(qmd, number, bank));
+        }
+
+        let address_of = |number: usize| program.banks[number].map_or(0, |bank| bank.address);
+        put_wide(bank, bank0::SHARED_WINDOW, environment.shared_window);
+        put_wide(bank, bank0::SHARED_WINDOW_AGAIN, environment.shared_window);
+        put_wide(bank, bank0::LOCAL_WINDOW, environment.local_window);
+        put_wide(bank, bank0::BANK3_ADDRESS, address_of(3));
+        put_wide(bank, bank0::BANK4_ADDRESS, address_of(4));
+        put_wide(bank, bank0::ENTRY_ADDRESS, program.entry);
+        put(bank, bank0::LOCAL_WINDOW_BYTES, [LOCAL_WINDOW_BYTES as u32]);
+        put(bank, bank0::STACK_POINTER, [LOCAL_WINDOW_BYTES as u32 - RESERVED_STACK_BYTES]);
+        put(bank, bank0::SM_COUNT, [environment.sms]);
+        put(bank, bank0::RESERVED_SHARED_OFFSET_END, [RESERVED_SHARED_SCRATCH_END]);
+        put(bank, bank0::RESERVED_SHARED_BYTES, [LIMITS.reserved_shared_bytes]);
+        put(
+            bank,
+            bank0::TOTAL_SHARED_BYTES,
+            [LIMITS.reserved_shared_bytes + program.static_shared_bytes],
+        );
+        put(bank, bank0::CLUSTER_DIM, [1; 3]);
+        put(bank, bank0::CLUSTER_DIM_RECIPROCAL, [1f32.to_bits(); 3]);
+        put(bank, bank0::BLOCKS_PER_CLUSTER, [1]);
+        this
+    }
+
+    #[inline]
+    pub(super) fn set_shape(&mut self, shape: &Shape) {
+        let Self { qmd, bank } = self;
+        let total_shared_bytes = get(bank, bank0::TOTAL_SHARED_BYTES) + shape.dynamic_shared_bytes;
+        let footprint = Footprint {
+            threads: shape.block.iter().product(),
+            registers: qmd::REGISTER_COUNT.get(qmd) as u32,
+            barriers: qmd::BARRIER_COUNT.get(qmd) as u32,
+            shared_bytes: total_shared_bytes - LIMITS.reserved_shared_bytes,
+        };
+        let plan = occupancy::plan(&footprint, shape.shared_preference);
+        let has_preference = shape.shared_preference != SharedPreference::None;
+        let target_kib = if has_preference { plan.most_kib } else { plan.least_kib };
+        qmd::SHARED_MEMORY_SIZE.set(qmd, plan.block_shared_bytes.into());
+        qmd::MIN_SM_CONFIG_SHARED_MEM_SIZE.set(qmd, qmd::sm_config(plan.least_kib));
+        qmd::MAX_SM_CONFIG_SHARED_MEM_SIZE.set(qmd, qmd::sm_config(plan.most_kib));
+        qmd::TARGET_SM_CONFIG_SHARED_MEM_SIZE.set(qmd, qmd::sm_config(target_kib));
+        put(bank, bank0::DYNAMIC_SHARED_BYTES, [shape.dynamic_shared_bytes]);
+        put(bank, bank0::TOTAL_SHARED_BYTES, [total_shared_bytes]);
+
+        let block =
+            [qmd::CTA_THREAD_DIMENSION0, qmd::CTA_THREAD_DIMENSION1, qmd::CTA_THREAD_DIMENSION2];
+        set_three(qmd, block, shape.block);
+        put(bank, bank0::BLOCK_DIM, shape.block);
+        put(bank, bank0::GRID_DIM, shape.grid);
+        put_wide(bank, bank0::GRID_ID, shape.grid_id);
+
+        // Each level of grouping changes the unit in which the QMD's grid is counted.
+        let mut grid = shape.grid;
+        if let Some(cluster) = shape.cluster {
+            grid = std::array::from_fn(|axis| grid[axis] / cluster.blocks[axis]);
+            set_three(
+                qmd,
+                [qmd::GPC_CGA_WIDTH, qmd::GPC_CGA_HEIGHT, qmd::GPC_CGA_DEPTH],
+                cluster.blocks,
+            );
+            let mode = match cluster.is_load_balanced {
+                true => distribution_mode::LOAD_BALANCING,
+                false => distribution_mode::MULTI_CAST,
+            };
+            qmd::CGA_CTA_DISTRIBUTION_MODE.set(qmd, mode);
+            put(bank, bank0::IS_EXPLICIT_CLUSTER, [1]);
+            put(bank, bank0::CLUSTER_DIM, cluster.blocks);
+            put(
+                bank,
+                bank0::CLUSTER_DIM_RECIPROCAL,
+                cluster.blocks.map(|n| (n as f32).recip().to_bits()),
+            );
+            put(bank, bank0::BLOCKS_PER_CLUSTER, [cluster.blocks.iter().product()]);
+        }
+        put(bank, bank0::GRID_DIM_IN_CLUSTERS, grid);
+        let mut priority = shape.priority;
+        if shape.is_cooperative {
+            set_three(qmd, [qmd::GPU_CGA_WIDTH, qmd::GPU_CGA_HEIGHT, qmd::GPU_CGA_DEPTH], grid);
+            put(bank, bank0::IS_COOPERATIVE, [1]);
+            (grid, priority) = ([1; 3], LIMITS.greatest_priority);
+        }
+        set_three(qmd, [qmd::GRID_WIDTH, qmd::GRID_HEIGHT, qmd::GRID_DEPTH], grid);
+        let kind = match (shape.is_cooperative, shape.cluster.is_some()) {
+            (false, false) => qmd_type::GRID_CTA,
+            (false, true) => qmd_type::GRID_GPC_CGA,
+            (true, false) => qmd_type::GRID_GPU_CGA,
+            (true, true) => qmd_type::GRID_GPU_GPC_CGA,
+        };
+        qmd::QMD_TYPE.set(qmd, kind);
+        qmd::QMD_GROUP_ID.set(qmd, GROUPS[priority.unsigned_abs() as usize]);
+        qmd::SYNC_DOMAIN_ID.set(qmd, shape.sync_domain.into());
+
+        if let Some(stack_bytes) = shape.stack_bytes {
+            qmd::SHADER_LOCAL_MEMORY_HIGH_SIZE.set(qmd, local_bytes_per_thread(stack_bytes).into());
+        }
+        if shape.avoided_tpcs != TpcMask::default() {
+            qmd::TPC_DISABLE_MASK_VALID.set(qmd, 1);
+            for (field, word) in qmd::TPC_DISABLE_MASK.into_iter().zip(shape.avoided_tpcs.0) {
+                field.set(qmd, word.into());
+            }
+        }
+    }
+
+    pub(super) fn is_cooperative(&self) -> bool {
+        get(&self.bank, bank0::IS_COOPERATIVE) != 0
+    }
+
+    /// Tells a copy of the bank where it will lie.
+    #[inline(always)]
+    pub(super) fn place_bank(bank: &mut Words, slot: Slot, parameter_bytes: usize) {
+        let parameters = slot.bank() + u64::from(bank0::PARAMS);
+        put_wide(bank, bank0::QMD_ADDRESS, slot.qmd());
+        put_wide(bank, bank0::BANK0_ADDRESS, slot.bank());
+        put_wide(bank, bank0::PARAMS_ADDRESS, parameters);
+        put_wide(bank, bank0::PARAMS_END_ADDRESS, parameters + parameter_bytes as u64);
+        if get(bank, bank0::IS_COOPERATIVE) != 0 {
+            put(bank, bank0::COOPERATIVE_WORKSPACE_HIGH, high_low(slot.workspace()));
+        }
+    }
+
+    /// Tells a copy of the QMD where its bank will lie, and what to release at the end.
+    #[inline(always)]
+    pub(super) fn place_qmd(qmd: &mut Qmd, slot: Slot, done: Semaphore) {
+        set_bank_address(qmd, 0, slot.bank());
+        set_bank_address(qmd, PREFETCHED_BANK, slot.bank());
+        qmd::RELEASE_SEMAPHORE_ADDR[0].set(qmd, done.address);
+        qmd::RELEASE_SEMAPHORE_PAYLOAD[0].set(qmd, done.payload.into());
+    }
+}

@@ -1,0 +1,71 @@
+//! Sleeping until the GPU's compute engine raises an interrupt.
+//!
+//! The module wakes one `poll` for each interrupt, so one sleeper polls and wakes the others. An
+//! interrupt may be anybody's, even another process's: it only says that it is worth looking again.
+
+use std::time::Duration;
+
+use nv_abi::alloc::{self, notify_index};
+use nv_abi::{class, escape};
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use super::gpu::Gpu;
+use super::rm::{self, Failure, Object};
+use super::sys::File;
+
+pub struct Interrupts {
+    _event: Object,
+    file: File,
+    state: Mutex<State>,
+    poll_ended: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    polls_ended: u64,
+    is_polling: bool,
+}
+
+impl Interrupts {
+    pub(super) fn new(gpu: &Gpu) -> Result<Self, Failure> {
+        let (client, file, parent) = (gpu.client(), gpu.open_file()?, gpu.subdevice.handle);
+        let mut os_event = escape::AllocOsEvent {
+            h_client: client.handle,
+            h_device: parent,
+            fd: file.fd(),
+            ..Default::default()
+        };
+        rm::escape(&file, "ALLOC_OS_EVENT", &mut os_event)?;
+        let mut parameters = alloc::OsEvent {
+            h_parent_client: client.handle,
+            h_src_resource: 0,
+            h_class: class::EVENT_OS_EVENT,
+            notify_index: notify_index::INDEX.of(notify_index::GRAPHICS)
+                | notify_index::NONSTALL_INTR.mask()
+                | notify_index::WITHOUT_EVENT_DATA.mask()
+                | notify_index::SUBDEVICE_SPECIFIC.mask(),
+            data: file.fd() as u64,
+        };
+        let event = client.alloc_on(&file, parent, class::EVENT_OS_EVENT, Some(&mut parameters))?;
+        Ok(Self { _event: event, file, state: Mutex::default(), poll_ended: Condvar::new() })
+    }
+
+    /// Take this before looking at a semaphore, and give it to `sleep`.
+    pub fn count(&self) -> u64 {
+        self.state.lock().polls_ended
+    }
+
+    /// Sleeps unless there may have been an interrupt since `count`, and returns the new count.
+    pub fn sleep(&self, count: u64, timeout: Duration) -> u64 {
+        let mut state = self.state.lock();
+        if state.polls_ended == count && state.is_polling {
+            self.poll_ended.wait_for(&mut state, timeout);
+        } else if state.polls_ended == count {
+            state.is_polling = true;
+            MutexGuard::unlocked(&mut state, || self.file.poll(timeout));
+            *state = State { polls_ended: count + 1, is_polling: false };
+            self.poll_ended.notify_all();
+        }
+        state.polls_ended
+    }
+}

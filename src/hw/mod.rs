@@ -1,0 +1,36 @@
+//! The kernel module and the GPU generations.
+//!
+//! Nothing above this layer knows a module release (`release`), a class or method number
+//! ([`Generation`]), or whether the GPU is real (`sys`). Each descriptor, mapping and RM object has
+//! one owner, which releases it when dropped. `docs/hardware.md` lists what is sent, and why.
+
+mod channel;
+mod discovery;
+mod fault;
+mod generation;
+mod gpu;
+mod hopper;
+mod interrupts;
+mod memory;
+mod properties;
+mod pushbuffer;
+mod release;
+mod rm;
+mod space;
+mod sys;
+mod uvm;
+
+pub use channel::{Channel, Engine, open_channels};
+pub use discovery::discover;
+pub use fault::{Fault, Notifier, WarpFault};
+pub use generation::*;
+pub use gpu::{Gpu, PciAddress};
+pub use interrupts::Interrupts;
+pub use memory::{Access, Memory};
+pub use properties::Properties;
+pub use pushbuffer::Pushbuffer;
+
+/// The page of the CPU, and the smallest of the GPU.
+pub const PAGE_BYTES: u64 = 4 * crate::KIB;
+/// The page of video memory.
+pub const BIG_PAGE_BYTES: u64 = 2 * crate::MIB;

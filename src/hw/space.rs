@@ -1,0 +1,225 @@
+//! Addresses. The CPU and every GPU see memory at one address, so a GPU address is had by reserving
+//! it in the process. All contexts on a GPU share one address space, as UVM allows only one.
+
+use std::io;
+
+use nv_abi::gpfifo::{LOW_ADDRESS_LIMIT, usermode};
+use nv_abi::{Uuid, alloc, compute, escape, uvm};
+
+use super::gpu::Gpu;
+use super::rm::{self, Failure, Object};
+use super::sys::{self, File};
+use super::uvm::Uvm;
+use super::{BIG_PAGE_BYTES, PAGE_BYTES};
+use crate::error::Result;
+
+/// Addresses that nothing else in the process will use. They fault until something is mapped there.
+pub struct Reservation {
+    address: u64,
+    bytes: u64,
+}
+
+const UNBACKED: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
+/// Where the search for low addresses starts: above all that 32-bit code or a small heap may want.
+const FIRST_LOW_ADDRESS: u64 = 0x2_0000_0000;
+
+impl Reservation {
+    /// `alignment` is a power of two, and `bytes` a multiple of the page.
+    pub fn new(bytes: u64, alignment: u64) -> Result<Self, Failure> {
+        let padded = bytes.saturating_add(alignment - PAGE_BYTES);
+        // SAFETY: without MAP_FIXED nothing is replaced.
+        let start = unsafe { sys::mmap(0, padded, libc::PROT_NONE, UNBACKED, None) };
+        let start = start.map_err(Failure::os("reserving addresses"))?;
+        let address = start.next_multiple_of(alignment);
+        // SAFETY: both ends belong to the mapping just made.
+        unsafe {
+            sys::munmap(start, address - start);
+            sys::munmap(address + bytes, start + padded - address - bytes);
+        }
+        Ok(Self { address, bytes })
+    }
+
+    /// Exactly these addresses, if they are free.
+    pub fn at(address: u64, bytes: u64) -> Option<Self> {
+        // SAFETY: without MAP_FIXED nothing is replaced; the address is only a hint.
+        let found = unsafe { sys::mmap(address, bytes, libc::PROT_NONE, UNBACKED, None) }.ok()?;
+        Some(Self { address: found, bytes }).filter(|_| found == address)
+    }
+
+    /// Addresses below 2^40, as rings, pushbuffers and QMDs need.
+    pub fn low(bytes: u64) -> Result<Self, Failure> {
+        // Growing strides keep the search short whatever is in the way.
+        let (mut address, mut stride) = (FIRST_LOW_ADDRESS, bytes.next_multiple_of(BIG_PAGE_BYTES));
+        while address.saturating_add(bytes) <= LOW_ADDRESS_LIMIT {
+            if let Some(reservation) = Self::at(address, bytes) {
+                return Ok(reservation);
+            }
+            address += stride;
+            stride = (stride + stride / 4).next_multiple_of(BIG_PAGE_BYTES);
+        }
+        Err(Failure::os("reserving low addresses")(io::ErrorKind::OutOfMemory.into()))
+    }
+
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    fn replace(
+        &self,
+        protection: i32,
+        flags: i32,
+        file: Option<(&File, u64)>,
+    ) -> Result<(), Failure> {
+        // SAFETY: the addresses are ours, and whoever hands out references into them does so only
+        // for as long as it keeps what it mapped.
+        let mapped = unsafe {
+            sys::mmap(self.address, self.bytes, protection, flags | libc::MAP_FIXED, file)
+        };
+        mapped.map(drop).map_err(Failure::os("mmap"))
+    }
+
+    /// Backs the addresses with ordinary zeroed pages.
+    pub fn populate(&self) -> Result<(), Failure> {
+        self.replace(READ_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, None)
+    }
+
+    /// Backs the addresses with a device node.
+    pub fn map_file(&self, file: &File, offset: u64) -> Result<(), Failure> {
+        self.replace(READ_WRITE, libc::MAP_SHARED, Some((file, offset)))
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        // SAFETY: the addresses are ours, and references into them do not outlive their owner.
+        unsafe { sys::munmap(self.address, self.bytes) };
+    }
+}
+
+/// Where a memory object lies, which decides how the CPU maps it.
+#[derive(Clone, Copy)]
+pub enum Place {
+    Host,
+    /// Video memory or registers.
+    Gpu,
+}
+
+/// An RM object that the CPU can read and write.
+pub struct View {
+    // Dropped in this order.
+    pub addresses: Reservation,
+    _record: MappingRecord,
+    pub object: Object,
+}
+
+/// RM's record of a CPU mapping, which holds a part of BAR1.
+struct MappingRecord {
+    client: &'static rm::Client,
+    request: escape::UnmapMemory,
+}
+
+impl View {
+    pub fn new(
+        gpu: &Gpu,
+        object: Object,
+        place: Place,
+        addresses: Reservation,
+    ) -> Result<Self, Failure> {
+        let client = gpu.client();
+        let (file, h_device) = match place {
+            Place::Gpu => (gpu.open_file()?, gpu.subdevice.handle),
+            Place::Host => {
+                let file = File::open(escape::CONTROL_DEVICE);
+                (file.map_err(Failure::os("opening the control node"))?, gpu.device.handle)
+            }
+        };
+        let (h_client, h_memory) = (client.handle, object.handle);
+        let mut map = escape::MapMemory {
+            h_client,
+            h_device,
+            h_memory,
+            length: addresses.bytes(),
+            fd: file.fd(),
+            ..Default::default()
+        };
+        rm::escape(&client.file, "RM_MAP_MEMORY", &mut map)?;
+        let p_linear_address = map.p_linear_address;
+        let request = escape::UnmapMemory {
+            h_client,
+            h_device,
+            h_memory,
+            p_linear_address,
+            ..Default::default()
+        };
+        let record = MappingRecord { client, request };
+        addresses.map_file(&file, 0)?;
+        Ok(Self { addresses, _record: record, object })
+    }
+}
+
+impl Drop for MappingRecord {
+    fn drop(&mut self) {
+        rm::escape(&self.client.file, "RM_UNMAP_MEMORY", &mut self.request)
+            .unwrap_or_else(Failure::warn);
+    }
+}
+
+/// What makes a GPU ready for work: its address space, known to UVM, and its doorbell.
+pub struct Space {
+    _registration: Registration,
+    pub object: Object,
+    pub usermode: View,
+    /// Generic addresses in these windows reach shared and local memory.
+    pub shared_window: Reservation,
+    pub local_window: Reservation,
+}
+
+impl Space {
+    pub fn new(gpu: &'static Gpu) -> Result<Self> {
+        let (client, uvm) = (gpu.client(), gpu.uvm);
+        let window = |bytes| Reservation::new(bytes, bytes);
+        let (shared_window, local_window) =
+            (window(compute::SHARED_WINDOW_BYTES)?, window(compute::LOCAL_WINDOW_BYTES)?);
+
+        // Through BAR1, the doorbell cannot overtake a write to USERD.
+        let usermode = gpu.subdevice.alloc(alloc::Usermode { b_bar1_mapping: 1, b_priv: 0 })?;
+        let addresses = Reservation::new(usermode::SIZE as u64, PAGE_BYTES)?;
+        let usermode = View::new(gpu, usermode, Place::Gpu, addresses)?;
+
+        let object = gpu.device.alloc(alloc::VaSpace {
+            flags: alloc::VaSpace::IS_EXTERNALLY_OWNED | alloc::VaSpace::ENABLE_PAGE_FAULTING,
+            va_base: PAGE_BYTES,
+            ..Default::default()
+        })?;
+        let gpu_uuid = gpu.uuid;
+        uvm.call(&mut uvm::RegisterGpu { gpu_uuid, rm_ctrl_fd: -1, ..Default::default() })?;
+        let registration = Registration { uvm, gpu_uuid };
+        uvm.call(&mut uvm::RegisterGpuVaSpace {
+            gpu_uuid,
+            rm_ctrl_fd: client.file.fd(),
+            h_client: client.handle,
+            h_va_space: object.handle,
+            ..Default::default()
+        })?;
+        uvm.share_host_memory_with(gpu_uuid)?;
+        Ok(Self { _registration: registration, object, usermode, shared_window, local_window })
+    }
+}
+
+/// UVM's knowledge of a GPU, and of its address space.
+struct Registration {
+    uvm: &'static Uvm,
+    gpu_uuid: Uuid,
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        let mut request = uvm::UnregisterGpu { gpu_uuid: self.gpu_uuid, ..Default::default() };
+        self.uvm.call(&mut request).unwrap_or_else(Failure::warn);
+    }
+}

@@ -1,0 +1,162 @@
+//! The system calls that reach a GPU. This table is the only seam between the driver and the soft
+//! GPU: with `FERRULE_GPU=soft` it is filled from `libsoftgpu.so`, and otherwise from libc.
+
+use std::ffi::{CStr, OsStr, c_char, c_int, c_ulong, c_void};
+use std::os::fd::RawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::Duration;
+use std::{env, io, mem};
+
+use libloading::Library;
+
+use crate::error::{Error, Result};
+
+struct Calls {
+    open: unsafe extern "C" fn(*const c_char, c_int, ...) -> c_int,
+    close: unsafe extern "C" fn(c_int) -> c_int,
+    ioctl: unsafe extern "C" fn(c_int, c_ulong, ...) -> c_int,
+    mmap: unsafe extern "C" fn(*mut c_void, usize, c_int, c_int, c_int, i64) -> *mut c_void,
+    munmap: unsafe extern "C" fn(*mut c_void, usize) -> c_int,
+    poll: unsafe extern "C" fn(*mut libc::pollfd, libc::nfds_t, c_int) -> c_int,
+}
+
+static LIBC: Calls = Calls {
+    open: libc::open,
+    close: libc::close,
+    ioctl: libc::ioctl,
+    mmap: libc::mmap,
+    munmap: libc::munmap,
+    poll: libc::poll,
+};
+static SOFT_GPU: OnceLock<Calls> = OnceLock::new();
+
+fn calls() -> &'static Calls {
+    SOFT_GPU.get().unwrap_or(&LIBC)
+}
+
+/// Chooses the GPU by `FERRULE_GPU`. This comes before any other call.
+pub fn select() -> Result<()> {
+    match env::var_os("FERRULE_GPU").unwrap_or_default().as_bytes() {
+        b"" | b"hardware" => Ok(()),
+        b"soft" => {
+            let path = own_folder().join("libsoftgpu.so");
+            let calls = load(&path).map_err(|error| {
+                let cause = std::error::Error::source(&error).unwrap_or(&error);
+                Error::NoDevice.report(format_args!(
+                    "FERRULE_GPU=soft needs libsoftgpu.so beside Ferrule's libcuda.so: {cause}"
+                ))
+            })?;
+            SOFT_GPU.get_or_init(|| calls);
+            Ok(())
+        }
+        other => Err(Error::NoDevice.report(format_args!(
+            "FERRULE_GPU is {:?}: set it to `hardware` or `soft`, or start with `ferrule run`",
+            OsStr::from_bytes(other)
+        ))),
+    }
+}
+
+fn load(path: &Path) -> Result<Calls, libloading::Error> {
+    // SAFETY: the library is ours, and exports these functions with libc's signatures. It is never
+    // unloaded, so the pointers stay valid.
+    unsafe {
+        let library = Box::leak(Box::new(Library::new(path)?));
+        Ok(Calls {
+            open: *library.get("open")?,
+            close: *library.get("close")?,
+            ioctl: *library.get("ioctl")?,
+            mmap: *library.get("mmap")?,
+            munmap: *library.get("munmap")?,
+            poll: *library.get("poll")?,
+        })
+    }
+}
+
+/// The folder of the file that holds this code, links followed.
+fn own_folder() -> PathBuf {
+    // SAFETY: the struct is made of pointers, and dladdr either leaves the name null or points it
+    // at a string that lives as long as this library.
+    let name = unsafe {
+        let mut info: libc::Dl_info = mem::zeroed();
+        libc::dladdr(own_folder as *const c_void, &mut info);
+        if info.dli_fname.is_null() { c"" } else { CStr::from_ptr(info.dli_fname) }
+    };
+    let path = Path::new(OsStr::from_bytes(name.to_bytes()));
+    let mut path = path.canonicalize().unwrap_or_else(|_| path.into());
+    path.pop();
+    path
+}
+
+/// An open device node.
+pub struct File(RawFd);
+
+impl File {
+    pub fn open(path: &CStr) -> io::Result<Self> {
+        // SAFETY: the path is a C string.
+        match unsafe { (calls().open)(path.as_ptr(), libc::O_RDWR | libc::O_CLOEXEC) } {
+            -1 => Err(io::Error::last_os_error()),
+            fd => Ok(Self(fd)),
+        }
+    }
+
+    pub fn fd(&self) -> RawFd {
+        self.0
+    }
+
+    /// # Safety
+    /// `T` must be what `request` takes, and any pointer in it must be valid for the request.
+    pub unsafe fn ioctl<T>(&self, request: u64, parameters: &mut T) -> io::Result<()> {
+        // SAFETY: the caller vouches for the parameters.
+        while unsafe { (calls().ioctl)(self.0, request, std::ptr::from_mut(parameters)) } == -1 {
+            let error = io::Error::last_os_error();
+            if !matches!(error.kind(), io::ErrorKind::Interrupted | io::ErrorKind::WouldBlock) {
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    /// Sleeps until the node has an event or the time is up.
+    pub fn poll(&self, timeout: Duration) {
+        let mut request = libc::pollfd { fd: self.0, events: libc::POLLIN, revents: 0 };
+        // SAFETY: one valid request. A failure only ends the sleep early.
+        unsafe { (calls().poll)(&mut request, 1, timeout.as_millis() as c_int) };
+    }
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        // SAFETY: the descriptor is ours.
+        unsafe { (calls().close)(self.0) };
+    }
+}
+
+/// # Safety
+/// With `MAP_FIXED`, the caller must own the addresses.
+pub unsafe fn mmap(
+    address: u64,
+    bytes: u64,
+    protection: c_int,
+    flags: c_int,
+    file: Option<(&File, u64)>,
+) -> io::Result<u64> {
+    let (fd, offset) = file.map_or((-1, 0), |(file, offset)| (file.0, offset as i64));
+    // SAFETY: the caller vouches for what is replaced.
+    match unsafe {
+        (calls().mmap)(address as *mut c_void, bytes as usize, protection, flags, fd, offset)
+    } {
+        libc::MAP_FAILED => Err(io::Error::last_os_error()),
+        mapped => Ok(mapped as u64),
+    }
+}
+
+/// # Safety
+/// The caller must own the addresses, and nothing may use them afterwards.
+pub unsafe fn munmap(address: u64, bytes: u64) {
+    if bytes > 0 {
+        // SAFETY: the caller vouches for the addresses.
+        unsafe { (calls().munmap)(address as *mut c_void, bytes as usize) };
+    }
+}

@@ -1,0 +1,208 @@
+//! The rules of a kernel launch. After the first launch of a kernel, this path makes no ioctl, no
+//! heap allocation and takes no lock that another stream needs.
+
+use std::borrow::Cow;
+use std::cell::Cell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use smallvec::SmallVec;
+
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::hw::{Cluster, Footprint, Limits, Program, Shape, SharedPreference};
+use crate::qmd::Launch;
+use crate::settings::SETTINGS;
+use crate::stream::{Attributes, Stream, SyncDomains, Work};
+
+/// A kernel that has been loaded in a context.
+pub struct Kernel {
+    pub program: Program,
+    /// Prepared from `program`.
+    pub template: Launch,
+    pub parameters: Box<[Parameter]>,
+    /// The launch bound that the kernel declares, if any.
+    pub most_threads: Option<u32>,
+    pub required_block: Option<[u32; 3]>,
+    /// The stack that it is known to need. `None` if it uses no local memory at all.
+    pub frame_bytes: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Parameter {
+    pub offset: u32,
+    pub bytes: u32,
+}
+
+/// The attributes of a kernel that a program can change.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tuning {
+    pub most_dynamic_shared_bytes: u32,
+    pub shared_preference: SharedPreference,
+    pub required_cluster: Option<[u32; 3]>,
+    pub needs_cluster: bool,
+    /// The most blocks in a cluster. `None` is the portable limit.
+    pub most_cluster_blocks: Option<u32>,
+    pub prefers_load_balancing: bool,
+}
+
+/// What one launch asks for. `None` leaves a choice to the kernel or the stream.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Config {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub dynamic_shared_bytes: u32,
+    pub is_cooperative: bool,
+    pub cluster: Option<[u32; 3]>,
+    pub prefers_load_balancing: Option<bool>,
+    pub shared_preference: Option<SharedPreference>,
+    pub priority: Option<i32>,
+    pub sync_domain_map: Option<[u8; 2]>,
+    pub is_remote_domain: Option<bool>,
+}
+
+/// A launch's parameters, laid out as the kernel reads them. The classic limit fits on the stack.
+pub type Packed = SmallVec<[u8; 4096]>;
+
+impl Kernel {
+    pub fn footprint(&self, threads: u32, dynamic_shared_bytes: u32) -> Footprint {
+        let Program { registers, barriers, static_shared_bytes, .. } = self.program;
+        let shared_bytes = static_shared_bytes.saturating_add(dynamic_shared_bytes);
+        Footprint { threads, registers, barriers, shared_bytes }
+    }
+
+    /// Validates a launch, and provides the stacks that it needs.
+    #[inline]
+    pub fn shape(&self, context: &Context, tuning: &Tuning, config: &Config) -> Result<Shape> {
+        let generation = context.device.gpu.generation();
+        let limits = generation.limits();
+        let Config { grid, block, dynamic_shared_bytes, .. } = *config;
+        let fits = |size: [u32; 3], most: [u32; 3]| {
+            (0..3).all(|axis| (1..=most[axis]).contains(&size[axis]))
+        };
+        if !fits(grid, limits.grid) || !fits(block, limits.block) {
+            return Err(
+                Error::InvalidValue.because(format_args!("a grid of {grid:?} blocks of {block:?}"))
+            );
+        }
+        let threads = block.iter().product();
+        if threads > self.most_threads.unwrap_or(u32::MAX).min(limits.threads_per_block)
+            || self.required_block.is_some_and(|required| required != block)
+        {
+            return Err(
+                Error::InvalidValue.because(format_args!("the kernel takes no block of {block:?}"))
+            );
+        }
+        if dynamic_shared_bytes > tuning.most_dynamic_shared_bytes {
+            return Err(Error::InvalidValue.because(format_args!(
+                "{dynamic_shared_bytes} bytes of dynamic shared memory, where the kernel's limit is {}",
+                tuning.most_dynamic_shared_bytes
+            )));
+        }
+
+        let shared_preference = config.shared_preference.unwrap_or(tuning.shared_preference);
+        let footprint = self.footprint(threads, dynamic_shared_bytes);
+        let blocks_per_sm = generation.blocks_per_sm(&footprint, shared_preference);
+        if blocks_per_sm == 0 {
+            return Err(
+                Error::LaunchOutOfResources.because(format_args!("no SM holds {footprint:?}"))
+            );
+        }
+        if config.is_cooperative {
+            let blocks = grid.iter().map(|&n| u64::from(n)).product::<u64>();
+            let resident = blocks_per_sm * context.scheduler.environment.sms;
+            Error::CooperativeLaunchTooLarge.unless(blocks <= resident.into())?;
+        }
+        Ok(Shape {
+            grid,
+            block,
+            dynamic_shared_bytes,
+            cluster: cluster(limits, tuning, config)?,
+            is_cooperative: config.is_cooperative,
+            shared_preference,
+            stack_bytes: self.frame_bytes.map(|bytes| context.provide_stacks(bytes)).transpose()?,
+            grid_id: next_grid_id(),
+            ..Shape::default()
+        })
+    }
+}
+
+#[inline]
+fn cluster(limits: &Limits, tuning: &Tuning, config: &Config) -> Result<Option<Cluster>> {
+    let refuse = |why: &str| Err(Error::InvalidClusterSize.because(why));
+    let Some(blocks) = config.cluster.or(tuning.required_cluster) else {
+        return if tuning.needs_cluster {
+            refuse("the kernel needs a cluster size")
+        } else {
+            Ok(None)
+        };
+    };
+    let most = tuning.most_cluster_blocks.unwrap_or(limits.portable_cluster_blocks);
+    if tuning.required_cluster.is_some_and(|required| required != blocks) {
+        refuse("the kernel requires another cluster size")
+    } else if blocks.iter().any(|&n| n > most) || !(1..=most).contains(&blocks.iter().product()) {
+        refuse("the cluster is empty or too large")
+    } else if (0..3).any(|axis| !config.grid[axis].is_multiple_of(blocks[axis])) {
+        refuse("the grid is not made of whole clusters")
+    } else {
+        let is_load_balanced =
+            config.prefers_load_balancing.unwrap_or(tuning.prefers_load_balancing);
+        Ok(Some(Cluster { blocks, is_load_balanced }))
+    }
+}
+
+/// Unique in the process. Threads take ids in runs, so as not to share a counter.
+fn next_grid_id() -> u64 {
+    const RUN: u64 = 1 << 16;
+    static NEXT_RUN: AtomicU64 = AtomicU64::new(0);
+    thread_local! {
+        static LAST: Cell<u64> = const { Cell::new(0) };
+    }
+    LAST.with(|last| {
+        let is_spent = last.get().is_multiple_of(RUN);
+        last.set(
+            1 + if is_spent { NEXT_RUN.fetch_add(RUN, Ordering::Relaxed) } else { last.get() },
+        );
+        last.get()
+    })
+}
+
+impl Config {
+    /// Fills in what the launch leaves to its stream.
+    #[inline]
+    pub fn inherit(&self, limits: &Limits, stream: &Attributes, shape: &mut Shape) {
+        let SyncDomains { map, is_remote } = stream.sync_domains;
+        let is_remote = self.is_remote_domain.unwrap_or(is_remote);
+        shape.sync_domain = self.sync_domain_map.unwrap_or(map)[usize::from(is_remote)];
+        shape.priority =
+            self.priority.unwrap_or(stream.priority).clamp(limits.greatest_priority, 0);
+        // These kinds need whole groups of SMs, and might never start on what a mask leaves.
+        if !shape.is_cooperative && shape.cluster.is_none() {
+            shape.avoided_tpcs = stream.avoided_tpcs;
+        }
+    }
+}
+
+/// `parameters` are no longer than the kernel's.
+#[inline]
+pub fn launch(
+    context: &Context,
+    stream: &Arc<Stream>,
+    kernel: &Kernel,
+    tuning: &Tuning,
+    config: &Config,
+    parameters: &[u8],
+) -> Result<()> {
+    let generation = context.device.gpu.generation();
+    let mut shape = kernel.shape(context, tuning, config)?;
+    let mut launch = kernel.template.clone();
+    let mut turn = stream.turn()?;
+    config.inherit(generation.limits(), turn.attributes(), &mut shape);
+    launch.set_shape(generation, &shape);
+    turn.push(&Work::Launch {
+        launch: Cow::Borrowed(&launch),
+        parameters: Cow::Borrowed(parameters),
+    })?;
+    drop(turn);
+    if SETTINGS.launch_blocking { context.after_wait(stream.synchronize()) } else { Ok(()) }
+}

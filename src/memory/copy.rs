@@ -1,0 +1,324 @@
+//! Copies of one, two or three dimensions, between any two kinds of memory.
+
+use std::borrow::Cow;
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::{Allocation, Kind, Staging, covering};
+use crate::context::Context;
+use crate::device::attributes::LARGEST_PITCH;
+use crate::error::{Error, Result};
+use crate::hw::{Access, Engine, Memory, Surface, Transfer};
+use crate::marker::{Point, WaitPolicy};
+use crate::stream::{Stream, Work};
+use crate::{KIB, MIB};
+
+/// The most that one step of a copy engine moves.
+pub(super) const LARGEST_STEP: u64 = 1024 * MIB;
+/// Pinned data up to this size goes in the pushbuffer if nothing precedes it, as it may then be
+/// read at once. That spares the next kernel a wait for another channel.
+const LARGEST_PINNED_UPLOAD: u64 = 24 * KIB;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
+pub struct Extent {
+    /// In bytes.
+    pub width: u64,
+    pub height: u64,
+    pub depth: u64,
+}
+
+/// A rectangle of one slice of an extent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Tile {
+    pub origin: [u64; 3],
+    pub width: u32,
+    pub height: u32,
+}
+
+impl Extent {
+    pub fn linear(bytes: u64) -> Self {
+        Self { width: bytes, height: 1, depth: 1 }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.width == 0 || self.height == 0 || self.depth == 0
+    }
+
+    /// Tiles of at most `most_bytes` each that cover the extent, which is not empty.
+    pub(super) fn tiles(self, most_bytes: u64) -> impl Iterator<Item = Tile> {
+        let (columns, rows) = (self.width.min(most_bytes), (most_bytes / self.width).max(1));
+        let along = |length: u64, step: u64| {
+            (0..length).step_by(step as usize).map(move |at| (at, step.min(length - at) as u32))
+        };
+        (0..self.depth).flat_map(move |z| {
+            along(self.height, rows).flat_map(move |(y, height)| {
+                along(self.width, columns).map(move |(x, width)| Tile {
+                    origin: [x, y, z],
+                    width,
+                    height,
+                })
+            })
+        })
+    }
+}
+
+/// Where one side of a copy or fill lies.
+#[derive(Clone, Copy, Debug)]
+pub struct Side {
+    pub address: u64,
+    /// The distances between rows, and between slices.
+    pub pitch: u64,
+    pub slice_pitch: u64,
+    /// Whether it may be memory that the driver knows nothing of.
+    pub may_be_pageable: bool,
+}
+
+impl Side {
+    /// A pointer of any kind.
+    pub fn any(address: u64) -> Self {
+        Self { address, pitch: 0, slice_pitch: 0, may_be_pageable: true }
+    }
+
+    /// A pointer that the GPU must be able to use.
+    pub fn device(address: u64) -> Self {
+        Self { may_be_pageable: false, ..Self::any(address) }
+    }
+
+    /// Checks that `extent`, which is not empty, fits. Returns the allocation unless it is pageable.
+    #[inline]
+    pub(super) fn locate(&self, extent: &Extent, access: Access) -> Result<Option<Allocation>> {
+        let rows_fit =
+            extent.height == 1 || (extent.width..=LARGEST_PITCH.into()).contains(&self.pitch);
+        let span = (|| {
+            let slice = self.pitch.checked_mul(extent.height - 1)?.checked_add(extent.width)?;
+            let span = self.slice_pitch.checked_mul(extent.depth - 1)?.checked_add(slice)?;
+            self.address
+                .checked_add(span)
+                .filter(|_| extent.depth == 1 || slice <= self.slice_pitch)
+                .and(Some(span))
+        })();
+        let span = span.filter(|_| rows_fit && self.address != 0).ok_or(Error::InvalidValue)?;
+        match covering(self.address, span)? {
+            None if !self.may_be_pageable => Err(Error::InvalidValue
+                .because(format_args!("{:#x} is no device pointer", self.address))),
+            Some(Allocation {
+                kind: Kind::Registered { access: Access::ReadOnly, .. }, ..
+            }) if access == Access::ReadWrite => {
+                Err(Error::InvalidValue.because(format_args!("{:#x} is read-only", self.address)))
+            }
+            found => Ok(found),
+        }
+    }
+
+    pub(super) fn address_of(&self, [x, y, z]: [u64; 3]) -> u64 {
+        self.address + x + y * self.pitch + z * self.slice_pitch
+    }
+
+    fn surface(&self, tile: &Tile) -> Surface {
+        Surface::Pitched { address: self.address_of(tile.origin), pitch: self.pitch as u32 }
+    }
+}
+
+/// The memory on one side, as far as it decides how a copy is made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Place {
+    Pageable,
+    /// Both the CPU and the GPU can use it.
+    Shared,
+    Video,
+}
+
+impl Place {
+    fn of(allocation: Option<Allocation>) -> Self {
+        allocation.map_or(Self::Pageable, |found| {
+            if found.kind.is_on_host() { Self::Shared } else { Self::Video }
+        })
+    }
+}
+
+/// A copy that has been validated.
+#[derive(Clone, Copy, Debug)]
+pub struct Copy {
+    to: Side,
+    from: Side,
+    extent: Extent,
+    /// Those of the source and the destination.
+    places: (Place, Place),
+    /// Whether a synchronous call has to wait for the copy.
+    pub is_visible: bool,
+}
+
+impl Copy {
+    /// `None` if there is nothing to copy.
+    ///
+    /// # Safety
+    /// A side that the driver does not know must be the program's memory whenever the copy is run.
+    #[inline]
+    pub unsafe fn new(mut to: Side, mut from: Side, mut extent: Extent) -> Result<Option<Self>> {
+        if extent.is_empty() {
+            return Ok(None);
+        }
+        let source = from.locate(&extent, Access::ReadOnly)?;
+        let destination = to.locate(&extent, Access::ReadWrite)?;
+        let is_visible =
+            [&source, &destination].iter().any(|side| side.is_none_or(|own| own.is_watched()));
+        // Slices and rows that touch on both sides are copied as one.
+        let slices_touch = |side: &Side| side.slice_pitch == side.pitch * extent.height;
+        if extent.height > 1 && slices_touch(&to) && slices_touch(&from) {
+            extent = Extent { height: extent.height * extent.depth, depth: 1, ..extent };
+        }
+        if extent.height == 1 || (to.pitch, from.pitch) == (extent.width, extent.width) {
+            extent = Extent { width: extent.width * extent.height, height: 1, ..extent };
+            (to.pitch, from.pitch) = (0, 0);
+        }
+        Ok(Some(Self {
+            to,
+            from,
+            extent,
+            places: (Place::of(source), Place::of(destination)),
+            is_visible,
+        }))
+    }
+
+    /// The steps of a copy that the GPU can make by itself. `None` if a side is pageable.
+    pub fn steps(&self) -> Option<impl Iterator<Item = Work<'static>> + use<>> {
+        let Self { to, from, extent, places, .. } = *self;
+        let engine =
+            if places == (Place::Video, Place::Shared) { Engine::Download } else { Engine::Upload };
+        let step =
+            move |tile| Work::Copy(engine, transfer(to.surface(&tile), from.surface(&tile), &tile));
+        (places.0 != Place::Pageable && places.1 != Place::Pageable)
+            .then(|| extent.tiles(LARGEST_STEP).map(step))
+    }
+
+    /// Queues the copy. On return a pageable source has been read, and a pageable destination
+    /// written.
+    #[inline]
+    pub fn run(&self, context: &Context, stream: &Arc<Stream>) -> Result<()> {
+        let Extent { width, height, depth } = self.extent;
+        let largest_upload = match self.places {
+            (Place::Pageable, Place::Video) => Work::LARGEST_UPLOAD as u64,
+            (Place::Shared, Place::Video) => LARGEST_PINNED_UPLOAD,
+            _ => 0,
+        };
+        if width <= largest_upload && (height, depth) == (1, 1) {
+            let mut turn = stream.turn()?;
+            if self.places.0 == Place::Pageable || turn.is_clear() {
+                // SAFETY: the source is host memory: the registry or the caller of `new` says so.
+                let data = unsafe {
+                    std::slice::from_raw_parts(self.from.address as *const u8, width as usize)
+                };
+                return turn
+                    .push(&Work::Upload { address: self.to.address, data: Cow::Borrowed(data) })
+                    .map(drop);
+            }
+        }
+        self.run_in_steps(context, stream)
+    }
+
+    fn run_in_steps(&self, context: &Context, stream: &Arc<Stream>) -> Result<()> {
+        if let Some(mut steps) = self.steps() {
+            return steps.try_for_each(|step| stream.push(&step).map(drop));
+        }
+        match self.places {
+            (_, Place::Video) => self.stage_up(&context.staging, stream),
+            (Place::Video, _) => self.stage_down(&context.staging, stream),
+            _ => {
+                let before = stream.turn_now().snapshot()?;
+                stream.scheduler.wait(before, WaitPolicy::Auto)?;
+                self.extent
+                    .tiles(LARGEST_STEP)
+                    .for_each(|tile| copy_rows(self.to.rows(&tile), self.from.rows(&tile), &tile));
+                Ok(())
+            }
+        }
+    }
+
+    fn stage_up(&self, staging: &Staging, stream: &Arc<Stream>) -> Result<()> {
+        self.extent.tiles(Staging::BUFFER_BYTES).try_for_each(|tile| {
+            let buffer = staging.take(stream)?;
+            copy_rows((buffer.address(), tile.width.into()), self.from.rows(&tile), &tile);
+            let step = transfer(self.to.surface(&tile), packed(&buffer, &tile), &tile);
+            stream.push(&Work::Copy(Engine::Upload, step)).map(|end| staging.give(buffer, end))
+        })
+    }
+
+    /// Keeps the copy engine one tile ahead of the CPU.
+    fn stage_down(&self, staging: &Staging, stream: &Arc<Stream>) -> Result<()> {
+        let mut tiles = self.extent.tiles(Staging::BUFFER_BYTES).fuse();
+        let mut in_flight = VecDeque::<(Memory, Tile, Point)>::with_capacity(2);
+        let mut advance = || loop {
+            while in_flight.len() < 2
+                && let Some(tile) = tiles.next()
+            {
+                let buffer = staging.take(stream)?;
+                let step = transfer(packed(&buffer, &tile), self.from.surface(&tile), &tile);
+                in_flight.push_back((
+                    buffer,
+                    tile,
+                    stream.push(&Work::Copy(Engine::Download, step))?,
+                ));
+            }
+            let Some(&(ref buffer, tile, end)) = in_flight.front() else { return Ok(()) };
+            stream.scheduler.wait(end.into(), WaitPolicy::Auto)?;
+            copy_rows(self.to.rows(&tile), (buffer.address(), tile.width.into()), &tile);
+            in_flight
+                .pop_front()
+                .into_iter()
+                .for_each(|(buffer, _, end)| staging.give(buffer, end));
+        };
+        let outcome = advance();
+        // After a failure the GPU may still write to these.
+        in_flight.into_iter().for_each(|(buffer, _, end)| staging.give(buffer, end));
+        outcome
+    }
+}
+
+impl Side {
+    /// The address and pitch of a tile, for the CPU.
+    fn rows(&self, tile: &Tile) -> (u64, u64) {
+        (self.address_of(tile.origin), self.pitch)
+    }
+}
+
+fn packed(buffer: &Memory, tile: &Tile) -> Surface {
+    Surface::Pitched { address: buffer.address(), pitch: tile.width }
+}
+
+fn transfer(to: Surface, from: Surface, tile: &Tile) -> Transfer {
+    Transfer { from, to, width: tile.width, height: tile.height }
+}
+
+fn copy_rows((to, to_pitch): (u64, u64), (from, from_pitch): (u64, u64), tile: &Tile) {
+    for row in 0..u64::from(tile.height) {
+        let (to, from) = ((to + row * to_pitch) as *mut u8, (from + row * from_pitch) as *const u8);
+        // SAFETY: each side is a staging buffer, which holds a tile, or a host side of a `Copy`,
+        // which the registry or the caller of `Copy::new` vouches for.
+        unsafe { to.copy_from(from, tile.width as usize) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tiles_cover_each_byte_once() {
+        for (width, height, depth) in [(1, 1, 1), (25, 3, 2), (3, 10, 2), (10, 2, 1)] {
+            let mut covered = Vec::new();
+            for Tile { origin: [x, y, z], width, height } in
+                (Extent { width, height, depth }).tiles(10)
+            {
+                assert!(width * height <= 10);
+                covered.extend(
+                    (0..width * height)
+                        .map(|n| (z, y + u64::from(n / width), x + u64::from(n % width))),
+                );
+            }
+            let all = (0..width * height * depth)
+                .map(|n| (n / width / height, n / width % height, n % width));
+            assert_eq!(covered, all.collect::<Vec<_>>());
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Cuts blocks of memory into allocations, so that small ones need no ioctl. A heap takes nothing
+//! until it is used, and gives a block back once it is empty, keeping one in hand.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::Extents;
+use crate::device::attributes::ALLOCATION_ALIGNMENT;
+use crate::error::Result;
+use crate::hw::{BIG_PAGE_BYTES, Gpu, Memory};
+
+/// Blocks are also aligned to this.
+const BLOCK_BYTES: u64 = BIG_PAGE_BYTES;
+/// A larger allocation gets memory of its own.
+const LARGEST_SHARED: u64 = BLOCK_BYTES / 2;
+
+pub struct Heap {
+    gpu: &'static Gpu,
+    get_memory: fn(&'static Gpu, u64) -> Result<Memory>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    free: Extents,
+    blocks: HashMap<u64, Memory>,
+    /// The block that was last left empty. It may have been used again since.
+    spare: Option<Range<u64>>,
+}
+
+/// Part of a heap, aligned to 512 bytes. The GPU must have finished with it before it is dropped.
+pub struct Piece(Inner);
+
+enum Inner {
+    Shared { heap: Arc<Heap>, address: u64, bytes: u64 },
+    Own(Box<Memory>),
+}
+
+fn block_around(address: u64) -> Range<u64> {
+    let start = address - address % BLOCK_BYTES;
+    start..start + BLOCK_BYTES
+}
+
+impl Heap {
+    pub fn video(gpu: &'static Gpu) -> Arc<Self> {
+        Arc::new(Self { gpu, get_memory: Memory::video, state: Mutex::default() })
+    }
+
+    pub fn pinned(gpu: &'static Gpu) -> Arc<Self> {
+        Arc::new(Self { gpu, get_memory: Memory::pinned, state: Mutex::default() })
+    }
+
+    pub fn allocate(self: &Arc<Self>, bytes: u64) -> Result<Piece> {
+        if bytes > LARGEST_SHARED {
+            return Ok(Piece(Inner::Own(Box::new((self.get_memory)(self.gpu, bytes)?))));
+        }
+        let bytes = bytes.max(1).next_multiple_of(ALLOCATION_ALIGNMENT.into());
+        let mut state = self.state.lock();
+        loop {
+            if let Some(address) = state.free.take(bytes) {
+                return Ok(Piece(Inner::Shared { heap: self.clone(), address, bytes }));
+            }
+            let memory = (self.get_memory)(self.gpu, BLOCK_BYTES)?;
+            let block = block_around(memory.address());
+            state.free.give(block.clone(), &block);
+            state.blocks.insert(block.start, memory);
+        }
+    }
+
+    fn free(&self, range: Range<u64>) {
+        let block = block_around(range.start);
+        let mut state = self.state.lock();
+        if state.free.give(range, &block) == block
+            && let Some(old) = state.spare.replace(block.clone())
+            && old != block
+            && state.free.has(&old)
+        {
+            state.blocks.remove(&old.start);
+            state.free.remove(old);
+        }
+    }
+}
+
+impl Piece {
+    pub fn address(&self) -> u64 {
+        match &self.0 {
+            Inner::Shared { address, .. } => *address,
+            Inner::Own(memory) => memory.address(),
+        }
+    }
+
+    /// The address and size of the mapping that it lies in.
+    pub fn block(&self) -> (u64, u64) {
+        match &self.0 {
+            Inner::Shared { address, .. } => (block_around(*address).start, BLOCK_BYTES),
+            Inner::Own(memory) => (memory.address(), memory.bytes()),
+        }
+    }
+}
+
+impl Drop for Piece {
+    fn drop(&mut self) {
+        if let Inner::Shared { heap, address, bytes } = &self.0 {
+            heap.free(*address..address + bytes);
+        }
+    }
+}

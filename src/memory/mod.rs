@@ -1,0 +1,56 @@
+//! Memory as the program sees it: allocations, and copies between them.
+
+mod copy;
+mod extents;
+mod fill;
+mod heap;
+mod registered;
+mod registry;
+mod staging;
+
+pub use self::copy::{Copy, Extent, Side};
+pub use self::extents::Extents;
+pub use self::fill::Fill;
+pub use self::heap::{Heap, Piece};
+pub use self::registered::{register, unregister};
+pub use self::registry::{
+    Allocation, Backing, Kind, change, covering, describe_surroundings, find, free_all_of, insert,
+    remove,
+};
+pub use self::staging::Staging;
+use crate::context::Context;
+use crate::error::{Error, Result};
+
+pub fn allocate(context: &Context, bytes: u64) -> Result<u64> {
+    Error::InvalidValue.unless(bytes > 0)?;
+    Ok(publish(context, Kind::Device, context.video_heap.allocate(bytes)?, bytes))
+}
+
+/// `flags` are those of `cuMemHostAlloc`.
+pub fn allocate_pinned(context: &Context, bytes: u64, flags: u32) -> Result<u64> {
+    Ok(publish(context, Kind::Pinned { flags }, context.pinned_heap.allocate(bytes)?, bytes))
+}
+
+fn publish(context: &Context, kind: Kind, piece: Piece, bytes: u64) -> u64 {
+    let allocation = Allocation {
+        block: piece.block(),
+        ..Allocation::new(context, kind, piece.address(), bytes)
+    };
+    insert(allocation, Backing::Piece(piece));
+    allocation.base
+}
+
+/// Frees the allocation that starts at `base`, if `may_free` accepts its kind. As in CUDA, this
+/// first waits for all the work of the allocation's context.
+pub fn free(base: u64, may_free: impl Fn(Kind) -> bool) -> Result<()> {
+    let allocation = find(base).filter(|found| found.base == base && may_free(found.kind));
+    let allocation = allocation
+        .ok_or_else(|| Error::InvalidValue.because(format_args!("cannot free {base:#x}")))?;
+    if !crate::device::is_exiting() {
+        Context::get(allocation.context)?.synchronize()?;
+        return remove(base).map(drop).ok_or(Error::InvalidValue);
+    }
+    // At exit the work may wait for something that will never come.
+    let backing = remove(base).ok_or(Error::InvalidValue)?;
+    Context::get(allocation.context).map(|context| context.retire(backing))
+}

@@ -1,0 +1,80 @@
+//! Where QMDs lie. An active QMD must never be touched, so each slot remembers the step that ends
+//! its last launch. Slots never move, and they lie below 2^40 as the launch method demands.
+
+use std::collections::VecDeque;
+
+use parking_lot::Mutex;
+
+use crate::MIB;
+use crate::error::Result;
+use crate::hw::{Gpu, Memory, Slot};
+use crate::marker::Point;
+
+const BLOCK_BYTES: u64 = 2 * MIB;
+/// A channel uses at least this many slots in turn, so that uploads overlap earlier kernels.
+const SHORTEST_ROTATION: usize = 6;
+
+/// The slots of a context that no channel has taken yet.
+pub struct Pool {
+    gpu: &'static Gpu,
+    stock: Mutex<Stock>,
+}
+
+#[derive(Default)]
+struct Stock {
+    blocks: Vec<Memory>,
+    unused: Vec<Slot>,
+}
+
+impl Pool {
+    pub fn new(gpu: &'static Gpu) -> Result<Self> {
+        let pool = Self { gpu, stock: Mutex::default() };
+        pool.grow(&mut pool.stock.lock())?;
+        Ok(pool)
+    }
+
+    fn grow(&self, stock: &mut Stock) -> Result<()> {
+        let block = Memory::low_video(self.gpu, BLOCK_BYTES)?;
+        let slot_at = |n| Slot { address: block.address() + n * Slot::BYTES };
+        stock.unused.extend((0..BLOCK_BYTES / Slot::BYTES).map(slot_at));
+        stock.blocks.push(block);
+        Ok(())
+    }
+
+    fn take(&self) -> Result<Slot> {
+        let mut stock = self.stock.lock();
+        if stock.unused.is_empty() {
+            self.grow(&mut stock)?;
+        }
+        Ok(stock.unused.pop().expect("the pool has just grown"))
+    }
+}
+
+/// The slots of one channel, least recently used first.
+pub struct Rotation(VecDeque<(Slot, Point)>);
+
+impl Default for Rotation {
+    fn default() -> Self {
+        Self(VecDeque::with_capacity(SHORTEST_ROTATION))
+    }
+}
+
+impl Rotation {
+    /// A slot for the launch that ends at `done`. The upload will follow a wait for `passed`, so a
+    /// slot whose launch ends there or earlier will be free by then.
+    #[inline]
+    pub fn take(&mut self, pool: &Pool, passed: Option<Point>, done: Point) -> Result<Slot> {
+        let will_be_free = |&(_, end): &(Slot, Point)| {
+            passed.is_some_and(|passed| end.is_on(passed.timeline) && end.step <= passed.step)
+                || end.is_reached()
+        };
+        let is_long_enough = self.0.len() >= SHORTEST_ROTATION;
+        let free = is_long_enough.then(|| self.0.iter().position(will_be_free)).flatten();
+        let slot = match free.and_then(|index| self.0.remove(index)) {
+            Some((slot, _)) => slot,
+            None => pool.take()?,
+        };
+        self.0.push_back((slot, done));
+        Ok(slot)
+    }
+}

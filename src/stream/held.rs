@@ -1,0 +1,136 @@
+//! The part of a stream that waits on the host: host functions, and steps that no channel could
+//! take. The dispatcher moves it along.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use super::lane::Step;
+use super::{Note, State, Stream, Summary, Work, dispatcher};
+use crate::error::Result;
+use crate::hw::{Engine, Surface, Transfer, ValueWait};
+use crate::marker::{Lease, Marker, Owner, Point};
+
+pub(super) struct Held {
+    pub work: Work<'static>,
+    pub waits: Marker,
+    pub done: Point,
+}
+
+pub(super) struct Call {
+    pub function: Box<dyn FnOnce(Result<()>) + Send>,
+    /// Includes the stream's step before.
+    pub waits: Marker,
+    pub done: Point,
+}
+
+/// Fetches a word of video memory again and again, for a wait that has no channel to block.
+pub(super) struct Probe {
+    timeline: Lease,
+    lanes: [u8; 3],
+    has_fetched: bool,
+}
+
+/// What one visit of the dispatcher achieved.
+pub(super) struct Visit {
+    pub has_moved: bool,
+    pub has_more: bool,
+}
+
+impl Stream {
+    /// Submits or starts whatever no longer has to wait.
+    pub(super) fn advance(self: &Arc<Self>) -> Visit {
+        let mut state = self.state.lock();
+        let before = state.held.len() + state.calls.len();
+        while !state.held.is_empty() && self.release_first(&mut state) {
+            state.held.pop_front();
+        }
+        if let Some(call) = state.calls.pop_front_if(|call| call.waits.is_complete()) {
+            let stream = self.clone();
+            dispatcher::run(move || {
+                (call.function)(stream.scheduler.check());
+                call.done.reach();
+            });
+        }
+        let after = state.held.len() + state.calls.len();
+        state.is_watched = after > 0;
+        Visit { has_moved: after < before, has_more: after > 0 }
+    }
+
+    fn release_first(&self, state: &mut State) -> bool {
+        let State { held, lanes, probe, .. } = state;
+        let Held { work, waits, done } = &mut held[0];
+        waits.prune();
+        let step = Step { stream: self.id, work, waits, done: *done };
+        if self.scheduler.submit(lanes, &step) {
+            *probe = None;
+            return true;
+        }
+        let Work::Wait { condition, on_host } = step.work else { return false };
+        if !step.is_ready() {
+            return false;
+        }
+        let value = match on_host {
+            // SAFETY: the word was pinned and aligned when the wait was queued, and freeing or
+            // unregistering memory waits for the work that is queued.
+            true => Some(unsafe { condition.word.read() }),
+            false => self.fetch(probe, condition),
+        };
+        let is_met = value.is_some_and(|value| condition.is_met_by(value));
+        if is_met {
+            *probe = None;
+            done.reach();
+        }
+        is_met
+    }
+
+    /// The value that the last fetch found, once it has ended. The next fetch starts then.
+    fn fetch(&self, probe: &mut Option<Probe>, condition: &ValueWait) -> Option<u64> {
+        if probe.is_none() {
+            let timeline = Lease::new(self.scheduler.gpu, Owner::Driver).ok()?;
+            *probe = Some(Probe { timeline, lanes: [0; 3], has_fetched: false });
+        }
+        let probe = probe.as_mut().filter(|probe| probe.timeline.last().is_reached())?;
+        let scratch = probe.timeline.scratch();
+        let value = probe.has_fetched.then(|| scratch.load(Ordering::Acquire));
+        let transfer = Transfer {
+            from: Surface::linear(condition.word.address),
+            to: Surface::linear(scratch.as_ptr() as u64),
+            width: condition.word.bytes(),
+            height: 1,
+        };
+        let (work, done) = (Work::Copy(Engine::Download, transfer), probe.timeline.last().next());
+        let step = Step { stream: self.id, work: &work, waits: &Marker::default(), done };
+        if self.scheduler.submit(&mut probe.lanes, &step) {
+            done.issue();
+            probe.has_fetched = true;
+        }
+        value
+    }
+
+    /// Ends every step without running it. The context's channels are gone. Host functions are
+    /// still called, and learn of the fault.
+    pub(super) fn abandon(&self) {
+        let mut state = self.state.lock();
+        state.held.clear();
+        state.probe = None;
+        self.last().reach();
+    }
+
+    /// The first step of each kind that waits on the host.
+    pub(super) fn held_notes(&self) -> impl Iterator<Item = Note> {
+        let state = self.state.lock();
+        let note = |what, waits: &Marker, done: Point| {
+            let is_awaited = |point: &Point| !point.is_on(done.timeline) && !point.is_reached();
+            Note {
+                stream: self.id,
+                what,
+                done,
+                awaits: waits.points().iter().copied().find(is_awaited),
+            }
+        };
+        let held = state.held.front().map(|held| note(held.work.summary(), &held.waits, held.done));
+        let call =
+            state.calls.front().map(|call| note(Summary::HostFunction, &call.waits, call.done));
+        held.into_iter().chain(call)
+    }
+}

@@ -1,0 +1,221 @@
+//! Which channel a step goes to, and the methods that it becomes.
+//!
+//! A semaphore wait blocks its whole channel, and any kernel may spin for ever, so a stream must
+//! never be queued behind another stream's wait. A lane therefore belongs to one stream until that
+//! stream's last step on it has ended. The first lanes of each engine are the exception: they are
+//! open to all, and take only steps that wait for nothing. They are never blocked, so work that is
+//! ready can always run. The compute engine has two: one for kernels, and one for the steps whose
+//! report would wait for a kernel of the same channel.
+
+use parking_lot::Mutex;
+
+use super::work::{Note, Unit, Work};
+use crate::gpfifo::Channel;
+use crate::hw::{Acquire, Engine, Generation, Pushbuffer};
+use crate::marker::{Marker, Point};
+use crate::qmd::{Pool, Rotation};
+use crate::settings::SETTINGS;
+
+/// A step that waits for more stays on the host until it no longer does.
+const MOST_WAITS: usize = 256;
+const WORDS_PER_WAIT: usize = 6;
+
+/// A step on its way to a channel.
+pub(super) struct Step<'a> {
+    pub stream: u64,
+    pub work: &'a Work<'a>,
+    /// What it waits for on other timelines. It also waits for the step before `done`.
+    pub waits: &'a Marker,
+    pub done: Point,
+}
+
+impl Step<'_> {
+    fn previous(&self) -> Point {
+        Point { step: self.done.step - 1, ..self.done }
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.previous().is_reached() && self.waits.is_complete()
+    }
+
+    pub fn note(&self) -> Note {
+        let awaits = self.waits.points().first().copied();
+        Note { stream: self.stream, what: self.work.summary(), done: self.done, awaits }
+    }
+}
+
+// Aligned so that threads on different lanes share no cache line.
+#[repr(align(128))]
+struct Lane {
+    channel: Channel,
+    slots: Rotation,
+    /// The end of the last step, and the unit that signals it.
+    last: Option<(Point, Unit)>,
+    /// The latest step of the stream that the channel will have waited for after its last entry.
+    passed: Option<Point>,
+    /// The steps that fit in the ring, in a circle.
+    notes: Box<[Option<Note>]>,
+    steps: u64,
+}
+
+/// The lanes of one engine. A lane is `None` once the context has stopped.
+pub(super) struct Lanes {
+    all: Box<[Mutex<Option<Lane>>]>,
+    /// How many, at the start, are open to all.
+    open: usize,
+}
+
+impl Lanes {
+    pub fn new(engine: Engine, channels: Vec<Channel>) -> Self {
+        let lane = |channel| {
+            let notes = vec![None; SETTINGS.ring_entries as usize].into();
+            let slots = Rotation::default();
+            Mutex::new(Some(Lane { channel, slots, last: None, passed: None, notes, steps: 0 }))
+        };
+        let open = if engine == Engine::Compute { 2 } else { 1 };
+        Self { all: channels.into_iter().map(lane).collect(), open }
+    }
+
+    /// Puts a step in a ring, if some lane may take it now. `usual` is the stream's last lane.
+    #[inline]
+    pub fn submit(&self, target: &Target, usual: &mut u8, step: &Step<'_>) -> bool {
+        if step.waits.points().len() > MOST_WAITS {
+            return false;
+        }
+        let own = usize::from(*usual);
+        if own >= self.open
+            && let Some(lane) = self.all[own].lock().as_mut()
+            && lane.is_free_for(step)
+        {
+            return lane.submit(target, step);
+        }
+        self.submit_elsewhere(target, usual, step)
+    }
+
+    fn submit_elsewhere(&self, target: &Target, usual: &mut u8, step: &Step<'_>) -> bool {
+        // Starting at different places keeps streams that are idle in turn from sharing a lane.
+        let leasable = self.all.len() - self.open;
+        for index in (0..leasable).map(|n| self.open + (n + step.stream as usize) % leasable) {
+            if let Some(lane) = self.all[index].lock().as_mut()
+                && lane.is_free_for(step)
+            {
+                *usual = index as u8;
+                return lane.submit(target, step);
+            }
+        }
+        let open = usize::from(step.work.unit() == Unit::GridScheduler);
+        step.is_ready()
+            && !matches!(step.work, Work::Wait { .. })
+            && self.all[open].lock().as_mut().is_some_and(|lane| lane.submit(target, step))
+    }
+
+    /// Visits each channel that is still open.
+    pub fn for_each(&self, mut visit: impl FnMut(&mut Channel)) {
+        for lane in &self.all {
+            if let Some(lane) = lane.lock().as_mut() {
+                visit(&mut lane.channel);
+            }
+        }
+    }
+
+    /// Visits one channel, unless they have been closed.
+    pub fn with_first(&self, visit: impl FnOnce(&Channel)) {
+        if let Some(lane) = self.all[0].lock().as_ref() {
+            visit(&lane.channel);
+        }
+    }
+
+    /// The steps that were submitted last, finished or not.
+    pub fn notes(&self) -> Vec<Note> {
+        let notes_of = |lane: &Lane| lane.notes.iter().flatten().copied().collect::<Vec<_>>();
+        self.all.iter().filter_map(|lane| lane.lock().as_ref().map(notes_of)).flatten().collect()
+    }
+
+    /// Frees the channels, which ends whatever runs on them.
+    pub fn close(&self) {
+        self.all.iter().for_each(|lane| drop(lane.lock().take()));
+    }
+}
+
+/// What the lanes of a context share.
+pub(super) struct Target {
+    pub generation: &'static dyn Generation,
+    pub slots: Pool,
+}
+
+impl Lane {
+    #[inline]
+    fn is_free_for(&self, step: &Step<'_>) -> bool {
+        self.last.is_none_or(|(last, _)| last.is_on(step.done.timeline) || last.is_reached())
+    }
+
+    #[inline]
+    fn submit(&mut self, target: &Target, step: &Step<'_>) -> bool {
+        let words = step.work.words() + WORDS_PER_WAIT * (1 + step.waits.points().len());
+        if !self.channel.has_room(1, words) {
+            return false;
+        }
+        let slot = match step.work {
+            Work::Launch { .. } => match self.slots.take(&target.slots, self.passed, step.done) {
+                Ok(slot) => Some(slot),
+                Err(_) => return false, // Held until a slot comes free.
+            },
+            _ => None,
+        };
+
+        let (previous, unit) = (step.previous(), step.work.unit());
+        let last_unit = self.last.filter(|&(last, _)| last == previous).map(|(_, unit)| unit);
+        let is_in_order = last_unit == Some(unit) && unit != Unit::GridScheduler;
+        let (methods, done) = (target.generation, step.done.semaphore());
+        let wait = |push: &mut Pushbuffer<'_>| {
+            if !is_in_order && !previous.is_reached() {
+                let how = match last_unit {
+                    Some(Unit::GridScheduler) => Acquire::OwnKernel,
+                    _ => Acquire::Foreign,
+                };
+                methods.acquire(push, previous.semaphore(), how);
+            }
+            for point in step.waits.points() {
+                methods.acquire(push, point.semaphore(), Acquire::Foreign);
+            }
+        };
+
+        self.channel.push(words, |push| {
+            if let (Work::Launch { launch, parameters }, Some(slot)) = (step.work, slot) {
+                // Uploading before the wait overlaps the kernel before.
+                methods.upload_launch(push, &launch.descriptor, parameters, slot, done);
+                wait(push);
+                return methods.start_launch(push, slot);
+            }
+            wait(push);
+            match step.work {
+                Work::Upload { address, data } => methods.upload(push, *address, data),
+                Work::Copy(_, transfer) => methods.copy(push, transfer),
+                Work::Fill(fill) => methods.fill(push, fill),
+                Work::Wait { condition, .. } => methods.wait_for_value(push, condition),
+                Work::Write(word) => methods.write_value(push, word),
+                Work::Timestamp(point) => methods.report(push, point.semaphore()),
+                Work::Invalidate(caches) => methods.invalidate(push, *caches),
+                Work::SetLocalMemory(memory) => methods.set_local_memory(push, memory),
+                Work::Launch { .. } | Work::Interrupt | Work::Nothing => {}
+            }
+            match unit {
+                Unit::Host => methods.release(push, done),
+                Unit::CopyEngine => methods.report_copies(push, done),
+                Unit::ComputeFrontEnd | Unit::GridScheduler => methods.report(push, done),
+            }
+            if let Work::Interrupt = step.work {
+                methods.interrupt(push, done);
+            }
+        });
+        self.channel.flush();
+
+        self.last = Some((step.done, unit));
+        if !is_in_order {
+            self.passed = Some(previous);
+        }
+        self.notes[self.steps as usize & (self.notes.len() - 1)] = Some(step.note());
+        self.steps += 1;
+        true
+    }
+}

@@ -1,0 +1,330 @@
+//! Streams: first-in, first-out queues of work.
+//!
+//! Each stream has a timeline, and each piece of work is one step of it: the step waits for the one
+//! before, and for whatever else the stream was told to wait for, and then advances the timeline.
+//! So a stream's order does not depend on which channel runs a step, or on whether a channel runs
+//! it at all. A step that no channel may take is held on the host (`held`), and so is a host
+//! function.
+
+mod dispatcher;
+mod held;
+mod lane;
+mod roster;
+mod scheduler;
+mod work;
+
+use std::collections::VecDeque;
+use std::mem;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+
+pub use self::dispatcher::in_host_function;
+use self::held::{Call, Held, Probe};
+use self::lane::Step;
+pub use self::scheduler::{Fault, Scheduler, Witness};
+pub use self::work::{Note, Summary, Work};
+use crate::error::Result;
+use crate::hw::TpcMask;
+use crate::marker::{Lease, Marker, Owner, Point, WaitPolicy};
+
+/// A program that gets this far ahead of a stream waits. It is a little less than a ring holds.
+const DEEPEST_QUEUE: u64 = 960;
+
+/// What a stream waits for without being told.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// The legacy default stream, which waits for every blocking stream.
+    Legacy,
+    /// Waits for the legacy stream.
+    Blocking,
+    NonBlocking,
+    /// The driver's own uploads and state changes. It waits for nothing, and all others for it.
+    Setup,
+    /// Holds the waits of `cuCtxWaitEvent`. All the program's streams wait for it.
+    Barrier,
+}
+
+/// What a stream gives to its launches and waits.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Attributes {
+    /// From 0, the least urgent, downwards.
+    pub priority: i32,
+    pub avoided_tpcs: TpcMask,
+    /// `None` leaves it to the context.
+    pub wait_policy: Option<WaitPolicy>,
+    pub sync_domains: SyncDomains,
+    /// A `CUaccessPolicyWindow`. It is a hint for the L2 cache, which is only kept to be read back.
+    pub access_policy: [u64; 4],
+}
+
+/// The memory synchronisation domain that launches use, as CUDA's two-entry map and an index.
+#[derive(Clone, Copy, Debug)]
+pub struct SyncDomains {
+    pub map: [u8; 2],
+    pub is_remote: bool,
+}
+
+impl Default for SyncDomains {
+    fn default() -> Self {
+        Self { map: [0, 1], is_remote: false }
+    }
+}
+
+pub struct Stream {
+    pub id: u64,
+    pub role: Role,
+    pub scheduler: Arc<Scheduler>,
+    timeline: Lease,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    attributes: Attributes,
+    /// What the next step must wait for on other timelines.
+    waits: Marker,
+    /// What earlier steps have waited for, and no later one needs to.
+    passed: Marker,
+    /// The lane last used on each engine.
+    lanes: [u8; 3],
+    held: VecDeque<Held>,
+    calls: VecDeque<Call>,
+    probe: Option<Probe>,
+    /// Whether the stream is on each of the scheduler's rosters, and on the dispatcher's list.
+    listed: [bool; 2],
+    is_watched: bool,
+}
+
+/// Exclusive use of a stream, for work that depends on its attributes or takes several steps.
+pub struct Turn<'a> {
+    stream: &'a Arc<Stream>,
+    state: parking_lot::MutexGuard<'a, State>,
+}
+
+impl Stream {
+    pub fn new(scheduler: &Arc<Scheduler>, role: Role, priority: i32) -> Result<Arc<Self>> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        let timeline = Lease::new(scheduler.gpu, Owner::Stream(id))?;
+        scheduler.introduce(role, timeline.timeline());
+        let attributes = Attributes { priority, ..Attributes::default() };
+        let state = Mutex::new(State { attributes, ..State::default() });
+        Ok(Arc::new(Self { id, role, scheduler: scheduler.clone(), timeline, state }))
+    }
+
+    /// The end of the last step.
+    pub fn last(&self) -> Point {
+        self.timeline.last()
+    }
+
+    pub fn attributes(&self) -> Attributes {
+        self.state.lock().attributes
+    }
+
+    pub fn change_attributes<T>(&self, change: impl FnOnce(&mut Attributes) -> T) -> T {
+        change(&mut self.state.lock().attributes)
+    }
+
+    /// Takes the stream, after waiting if its queue is full.
+    #[inline]
+    pub fn turn(self: &Arc<Self>) -> Result<Turn<'_>> {
+        let last = self.last();
+        let oldest_allowed = Point { step: last.step.saturating_sub(DEEPEST_QUEUE), ..last };
+        if !oldest_allowed.is_reached() {
+            self.scheduler.wait(oldest_allowed.into(), WaitPolicy::Auto)?;
+        }
+        Ok(self.turn_now())
+    }
+
+    /// Takes the stream however long its queue is.
+    #[inline]
+    pub fn turn_now(self: &Arc<Self>) -> Turn<'_> {
+        Turn { stream: self, state: self.state.lock() }
+    }
+
+    /// Queues one step, and returns its end.
+    #[inline]
+    pub fn push(self: &Arc<Self>, work: &Work<'_>) -> Result<Point> {
+        self.turn()?.push(work)
+    }
+
+    /// What is complete when everything asked of the stream so far is.
+    pub fn pending(self: &Arc<Self>) -> Marker {
+        let mut turn = self.turn_now();
+        if self.role == Role::Legacy {
+            turn.add_implicit_waits();
+        }
+        turn.state.marker(self.last())
+    }
+
+    pub fn is_idle(self: &Arc<Self>) -> Result<bool> {
+        let is_idle = self.pending().is_complete();
+        self.scheduler.check().map(|()| is_idle)
+    }
+
+    pub fn synchronize(self: &Arc<Self>) -> Result<()> {
+        let policy = self.attributes().wait_policy.unwrap_or(self.scheduler.wait_policy());
+        let pending = self.pending();
+        if policy == WaitPolicy::Block && !pending.is_complete() {
+            self.turn_now().interrupt()?;
+        }
+        self.scheduler.wait(pending, policy)
+    }
+}
+
+impl State {
+    fn marker(&self, last: Point) -> Marker {
+        let mut marker = self.waits.clone();
+        marker.add(last);
+        marker
+    }
+}
+
+impl Turn<'_> {
+    pub fn attributes(&self) -> &Attributes {
+        &self.state.attributes
+    }
+
+    /// Queues one step, and returns its end.
+    #[inline]
+    pub fn push(&mut self, work: &Work<'_>) -> Result<Point> {
+        self.add_implicit_waits();
+        self.push_as_is(work)
+    }
+
+    /// Wakes sleeping threads once the stream's work so far has ended.
+    fn interrupt(&mut self) -> Result<Point> {
+        self.push_as_is(&Work::Interrupt)
+    }
+
+    #[inline]
+    fn push_as_is(&mut self, work: &Work<'_>) -> Result<Point> {
+        let stream = self.stream;
+        let done = self.begin_step()?;
+        let State { waits, lanes, held, .. } = &mut *self.state;
+        let step = Step { stream: stream.id, work, waits, done };
+        if !(held.is_empty() && stream.scheduler.submit(lanes, &step)) {
+            self.watch()?;
+            let waits = self.state.waits.clone();
+            self.state.held.push_back(Held { work: work.to_static(), waits, done });
+        }
+        self.end_step(done);
+        Ok(done)
+    }
+
+    /// Queues a call on a thread of the driver. It is told of the context's fault, if there is one.
+    pub fn call(&mut self, function: impl FnOnce(Result<()>) + Send + 'static) -> Result<Point> {
+        self.add_implicit_waits();
+        let done = self.begin_step()?;
+        self.watch()?;
+        let waits = self.state.marker(self.stream.last());
+        self.state.calls.push_back(Call { function: Box::new(function), waits, done });
+        self.end_step(done);
+        Ok(done)
+    }
+
+    /// Makes later work wait for work of the same context. It costs nothing until the next step.
+    pub fn wait_for(&mut self, marker: &Marker) -> Result<()> {
+        // Other streams see only the timeline of one that they follow without being told.
+        if matches!(self.stream.role, Role::Legacy | Role::Barrier) {
+            return self.wait_for_outside(marker);
+        }
+        self.add_waits(marker);
+        if self.stream.role == Role::Blocking && !self.state.waits.is_empty() {
+            self.stream.scheduler.unjoined.enlist(self.stream, &mut self.state);
+        }
+        Ok(())
+    }
+
+    /// Makes later work wait for anything. The wait is a step, so context-wide waits include it.
+    pub fn wait_for_outside(&mut self, marker: &Marker) -> Result<()> {
+        self.add_waits(marker);
+        self.settle().map(drop)
+    }
+
+    /// What a step queued now would wait for. This is what an event records.
+    pub fn snapshot(&mut self) -> Result<Marker> {
+        if self.stream.role == Role::Legacy {
+            // A record is work: on the legacy stream it orders the blocking streams around it.
+            return self.settle().map(Marker::from);
+        }
+        self.add_implicit_waits();
+        Ok(self.state.marker(self.stream.last()))
+    }
+
+    /// Whether a step queued now would have nothing to wait for.
+    pub fn is_clear(&mut self) -> bool {
+        self.add_implicit_waits();
+        self.stream.last().is_reached() && self.state.waits.is_complete()
+    }
+
+    /// Turns the waits into a step, if there are any, and returns the end of the last step.
+    fn settle(&mut self) -> Result<Point> {
+        self.add_implicit_waits();
+        self.state.waits.prune();
+        if self.state.waits.is_empty() {
+            Ok(self.stream.last())
+        } else {
+            self.push_as_is(&Work::Nothing)
+        }
+    }
+
+    fn add_waits(&mut self, marker: &Marker) {
+        let foreign = marker.points().iter().filter(|point| !point.is_on(&self.stream.timeline));
+        foreign.for_each(|&point| self.state.waits.add_pending(point));
+    }
+
+    #[inline]
+    fn add_implicit_waits(&mut self) {
+        let scheduler = &self.stream.scheduler;
+        for timeline in scheduler.leaders_of(self.stream.role) {
+            self.state.waits.add_pending(timeline.last());
+        }
+        if self.stream.role == Role::Legacy && !scheduler.unjoined.is_empty() {
+            let joined = scheduler.unjoined.drain();
+            self.add_waits(&joined);
+        }
+    }
+
+    /// Readies the waits of a new step, and returns where it will end.
+    #[inline]
+    fn begin_step(&mut self) -> Result<Point> {
+        let (stream, state) = (self.stream, &mut *self.state);
+        // Enlisting comes first: a scheduler that stops after the check finds the stream.
+        stream.scheduler.busy.enlist(stream, state);
+        stream.scheduler.status()?;
+        if stream.role == Role::Blocking {
+            stream.scheduler.unjoined.enlist(stream, state);
+        }
+        if !state.waits.is_empty() {
+            state.waits.prune();
+            state.waits.subtract(&state.passed);
+        }
+        Ok(stream.last().next())
+    }
+
+    #[inline]
+    fn end_step(&mut self, done: Point) {
+        done.issue();
+        if !self.state.waits.is_empty() {
+            let waits = mem::take(&mut self.state.waits);
+            // Only the latest few are worth remembering.
+            if self.state.passed.points().len() + waits.points().len() > 3 {
+                self.state.passed = waits;
+            } else {
+                self.state.passed.merge(&waits);
+            }
+        }
+    }
+
+    /// Has the dispatcher look after what the stream holds.
+    fn watch(&mut self) -> Result<()> {
+        if !self.state.is_watched {
+            dispatcher::watch(self.stream.clone())?;
+            self.state.is_watched = true;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,310 @@
+//! What the streams of one context share: channels, waiting, and the sticky error.
+
+use std::collections::BTreeMap;
+use std::mem;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::lane::{Lanes, Step, Target};
+use super::roster::Roster;
+use super::{Note, Role, Summary};
+use crate::error::{Error, Result};
+use crate::gpfifo;
+use crate::handle::Handle;
+use crate::hw::{self, Engine, Environment, Gpu, Notifier};
+use crate::marker::{Marker, Pace, Point, Timeline, WaitPolicy};
+use crate::qmd::Pool;
+use crate::settings::SETTINGS;
+
+/// A wait that lasts this long may be for another context, whose fault nobody has noticed.
+const CHECK_OTHERS_EVERY: Duration = Duration::from_millis(20);
+
+/// Why a context stopped.
+pub struct Fault {
+    pub cause: hw::Fault,
+    /// The kernels that may be to blame: those running, or else each stream's latest.
+    pub suspects: Vec<Note>,
+    /// The recent steps of every stream.
+    pub history: Vec<Note>,
+}
+
+/// Knows the names of things, and so can explain what went wrong.
+pub trait Witness: Send + Sync {
+    /// Tells the user about a fault, and returns the error that is to stick.
+    fn explain(&self, fault: &Fault) -> Error;
+    fn describe(&self, what: Summary) -> String;
+}
+
+pub struct Scheduler {
+    pub gpu: &'static Gpu,
+    /// The context that this belongs to.
+    pub context: Handle,
+    pub environment: Environment,
+    /// The sticky error's code, or 0.
+    error: AtomicU32,
+    /// Held while a fault is examined, so that only one thread does it.
+    stopping: Mutex<()>,
+    wait_policy: Mutex<WaitPolicy>,
+    witness: OnceLock<Weak<dyn Witness>>,
+    /// The streams that may have unfinished steps.
+    pub(super) busy: Roster,
+    /// The blocking streams with work that the legacy stream has not waited for.
+    pub(super) unjoined: Roster,
+    /// The timelines of the setup, barrier and legacy streams, in that order.
+    leaders: [OnceLock<&'static Timeline>; 3],
+    // Dropped in this order: the channels go before the memory that they use.
+    lanes: [Lanes; 3],
+    target: Target,
+    notifiers: Vec<Arc<Notifier>>,
+}
+
+static ALL: Mutex<Vec<Weak<Scheduler>>> = Mutex::new(Vec::new());
+
+impl Scheduler {
+    pub fn new(gpu: &'static Gpu, context: Handle) -> Result<Arc<Self>> {
+        let generation = gpu.generation();
+        let environment = gpu.environment()?;
+        let target = Target { generation, slots: Pool::new(gpu)? };
+        let mut channels = gpfifo::open_channels(gpu)?;
+
+        let mut notifiers = Vec::new();
+        for (engine, channels) in Engine::ALL.into_iter().zip(&mut channels) {
+            for channel in channels {
+                notifiers.push(channel.hw().notifier().clone());
+                channel
+                    .push(hw::SET_UP_WORDS, |push| generation.set_up(push, engine, &environment));
+                channel.flush();
+            }
+        }
+
+        let scheduler = Arc::new(Self {
+            gpu,
+            context,
+            environment,
+            error: AtomicU32::new(0),
+            stopping: Mutex::new(()),
+            wait_policy: Mutex::default(),
+            witness: OnceLock::new(),
+            busy: Roster::new(0),
+            unjoined: Roster::new(1),
+            leaders: Default::default(),
+            lanes: Engine::ALL
+                .map(|engine| Lanes::new(engine, mem::take(&mut channels[engine as usize]))),
+            target,
+            notifiers,
+        });
+        let mut all = ALL.lock();
+        all.retain(|scheduler| scheduler.strong_count() > 0);
+        all.push(Arc::downgrade(&scheduler));
+        Ok(scheduler)
+    }
+
+    pub fn set_witness(&self, witness: Weak<dyn Witness>) {
+        self.witness.get_or_init(|| witness);
+    }
+
+    fn witness(&self) -> Option<Arc<dyn Witness>> {
+        self.witness.get()?.upgrade()
+    }
+
+    pub fn wait_policy(&self) -> WaitPolicy {
+        *self.wait_policy.lock()
+    }
+
+    pub fn set_wait_policy(&self, policy: WaitPolicy) {
+        *self.wait_policy.lock() = policy;
+    }
+
+    /// Notes the timeline of a new stream if others are to follow it.
+    pub(super) fn introduce(&self, role: Role, timeline: &'static Timeline) {
+        let place = [Role::Setup, Role::Barrier, Role::Legacy].iter().position(|&own| own == role);
+        if let Some(place) = place {
+            self.leaders[place].get_or_init(|| timeline);
+        }
+    }
+
+    /// The timelines whose last step every step of such a stream waits for.
+    #[inline]
+    pub(super) fn leaders_of(&self, role: Role) -> impl Iterator<Item = &'static Timeline> {
+        let count = match role {
+            Role::Setup | Role::Barrier => 0,
+            Role::Legacy | Role::NonBlocking => 2,
+            Role::Blocking => 3,
+        };
+        self.leaders[..count].iter().filter_map(|leader| leader.get().copied())
+    }
+
+    /// `lanes` are the ones that the step's stream used last.
+    #[inline]
+    pub(super) fn submit(&self, lanes: &mut [u8; 3], step: &Step<'_>) -> bool {
+        let engine = step.work.engine() as usize;
+        self.lanes[engine].submit(&self.target, &mut lanes[engine], step)
+    }
+
+    /// What is complete when all the work queued in the context so far is.
+    pub fn pending(&self) -> Marker {
+        self.busy.last_steps()
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        let pending = self.pending();
+        if pending.is_empty() {
+            return self.finish_wait();
+        }
+        let policy = self.wait_policy();
+        if policy == WaitPolicy::Block {
+            for stream in self.busy.streams().iter().filter(|stream| !stream.last().is_reached()) {
+                stream.turn_now().interrupt()?;
+            }
+        }
+        self.wait(pending, policy)
+    }
+
+    /// Waits until `marker` is complete, the context fails or the time limit passes.
+    pub fn wait(&self, marker: Marker, policy: WaitPolicy) -> Result<()> {
+        let mut pace = None;
+        let mut others_checked_at = Duration::ZERO;
+        for &point in marker.points() {
+            while !point.is_reached() {
+                let Some(pace) = &mut pace else {
+                    pace = Some(Pace::new(policy, self.gpu)?);
+                    continue;
+                };
+                let waited = pace.pause(|| point.is_reached());
+                self.check()?;
+                if waited > others_checked_at + CHECK_OTHERS_EVERY {
+                    others_checked_at = waited;
+                    Self::check_all();
+                }
+                if SETTINGS.wait_limit.is_some_and(|limit| waited > limit) && !point.is_reached() {
+                    return Err(self.time_out(point, waited));
+                }
+            }
+        }
+        self.finish_wait()
+    }
+
+    fn finish_wait(&self) -> Result<()> {
+        if SETTINGS.check_faults && self.status().is_ok() {
+            self.examine(None);
+        }
+        self.check()
+    }
+
+    /// The sticky error, as far as it is known.
+    #[inline]
+    pub fn status(&self) -> Result<()> {
+        match self.error.load(Ordering::Acquire) {
+            0 => Ok(()),
+            code => Err(Error::from_code(code).unwrap_or(Error::Unknown)),
+        }
+    }
+
+    /// The sticky error, after a look at the channels' error notifiers.
+    pub fn check(&self) -> Result<()> {
+        self.status()?;
+        if let Some(xid) = self.notifiers.iter().find_map(|notifier| notifier.error()) {
+            self.examine(Some(xid));
+        }
+        self.status()
+    }
+
+    fn all() -> Vec<Arc<Self>> {
+        ALL.lock().iter().filter_map(Weak::upgrade).collect()
+    }
+
+    /// Lets every context notice its fault, which frees whoever waits for its work.
+    pub(super) fn check_all() {
+        for scheduler in Self::all() {
+            let _ = scheduler.check();
+        }
+    }
+
+    /// Asks the GPU what went wrong, and stops the context if anything did.
+    #[cold]
+    fn examine(&self, xid: Option<u32>) {
+        let _stopping = self.stopping.lock();
+        let mut cause = None;
+        if self.status().is_ok() {
+            self.lanes[Engine::Compute as usize].with_first(|channel| {
+                cause = channel.hw().read_fault(xid);
+            });
+        }
+        let Some(cause) = cause else { return };
+
+        let history = self.notes();
+        let is_kernel = |note: &Note| matches!(note.what, Summary::Kernel { .. });
+        let mut suspects: Vec<_> = current_steps(&history).filter(is_running).collect();
+        if suspects.is_empty() {
+            // The error has come after the kernel seemed to end.
+            let mut ended: Vec<_> =
+                history.iter().filter(|note| is_kernel(note) && note.done.is_reached()).collect();
+            ended.sort_by_key(|note| note.done.step);
+            let latest: BTreeMap<_, _> =
+                ended.into_iter().map(|note| (note.stream, *note)).collect();
+            suspects.extend(latest.into_values());
+        }
+        let fault = Fault { cause, suspects, history };
+        let error = self.witness().map_or(fault.cause.error(), |witness| witness.explain(&fault));
+        self.stop(error);
+    }
+
+    /// Makes `error` stick unless another already does, and ends all work without running it, so
+    /// that nobody waits for it for ever.
+    pub fn stop(&self, error: Error) {
+        let _ = self.error.compare_exchange(0, error as u32, Ordering::AcqRel, Ordering::Acquire);
+        // The GPU must be done with the timelines before the CPU moves them on.
+        self.lanes.iter().for_each(Lanes::close);
+        self.busy.streams().iter().for_each(|stream| stream.abandon());
+        self.busy.drain();
+        self.unjoined.drain();
+    }
+
+    fn notes(&self) -> Vec<Note> {
+        let mut notes: Vec<_> = self.lanes.iter().flat_map(Lanes::notes).collect();
+        notes.extend(self.busy.streams().iter().flat_map(|stream| stream.held_notes()));
+        notes
+    }
+
+    /// Reports who waits for what, in every context.
+    #[cold]
+    fn time_out(&self, awaited: Point, waited: Duration) -> Error {
+        let mut lines = vec![format!("gave up after {waited:.1?} of waiting for {awaited:?}")];
+        for scheduler in Self::all() {
+            let (notes, witness) = (scheduler.notes(), scheduler.witness());
+            let current: BTreeMap<_, _> =
+                current_steps(&notes).map(|note| (note.stream, note)).collect();
+            for stream in
+                scheduler.busy.streams().iter().filter(|stream| !stream.last().is_reached())
+            {
+                // A host function that has been started is the only step that leaves no note.
+                let note = current.get(&stream.id);
+                let what = note.map_or(Summary::HostFunction, |note| note.what);
+                let what = witness.as_ref().map_or_else(|| what.to_string(), |w| w.describe(what));
+                lines.push(
+                    match note.and_then(|note| note.awaits).filter(|point| !point.is_reached()) {
+                        Some(point) => format!("stream {}: {what} waits for {point:?}", stream.id),
+                        None => format!("stream {}: is in {what}", stream.id),
+                    },
+                );
+            }
+            for lanes in &scheduler.lanes {
+                lanes.for_each(|channel| lines.extend(channel.hw().describe_if_busy()));
+            }
+        }
+        Error::Timeout.report(lines.join("\n  "))
+    }
+}
+
+/// The step of each stream that is next to end.
+fn current_steps(notes: &[Note]) -> impl Iterator<Item = Note> {
+    notes.iter().copied().filter(|note| note.done.timeline.reached() + 1 == note.done.step)
+}
+
+fn is_running(note: &Note) -> bool {
+    note.awaits.is_none_or(Point::is_reached)
+        && !matches!(note.what, Summary::Wait(_) | Summary::HostFunction)
+}

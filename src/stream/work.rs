@@ -1,0 +1,153 @@
+//! What a stream can be asked to do on the GPU.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use crate::hw::{Caches, Engine, Fill, LocalMemory, Transfer, ValueWait, Word};
+use crate::marker::Point;
+use crate::qmd::Launch;
+
+/// One step of a stream. It borrows its data, and copies it only if it must be held on the host.
+#[derive(Clone)]
+#[allow(clippy::large_enum_variant)] // Boxing a launch would allocate.
+pub enum Work<'a> {
+    Launch {
+        launch: Cow<'a, Launch>,
+        parameters: Cow<'a, [u8]>,
+    },
+    /// At most [`Work::LARGEST_UPLOAD`] bytes for video memory, carried in the pushbuffer.
+    Upload {
+        address: u64,
+        data: Cow<'a, [u8]>,
+    },
+    Copy(Engine, Transfer),
+    Fill(Fill),
+    /// `on_host` says that the CPU can read the word too.
+    Wait {
+        condition: ValueWait,
+        on_host: bool,
+    },
+    Write(Word),
+    /// Reaches a point of another timeline, and leaves the time there.
+    Timestamp(Point),
+    Invalidate(Caches),
+    SetLocalMemory(LocalMemory),
+    /// Wakes the threads that sleep on the GPU.
+    Interrupt,
+    /// Only waits for what the stream has to wait for.
+    Nothing,
+}
+
+/// The part of the GPU that tells when a step has ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Unit {
+    Host,
+    ComputeFrontEnd,
+    CopyEngine,
+    /// Grids end in any order, so this unit keeps no order of its own.
+    GridScheduler,
+}
+
+impl Work<'_> {
+    pub const LARGEST_UPLOAD: usize = 64 << 10;
+
+    pub(super) fn engine(&self) -> Engine {
+        match self {
+            Self::Copy(engine, _) => *engine,
+            Self::Fill(_) => Engine::Upload,
+            _ => Engine::Compute,
+        }
+    }
+
+    pub(super) fn unit(&self) -> Unit {
+        match self {
+            Self::Launch { .. } => Unit::GridScheduler,
+            Self::Copy(..) | Self::Fill(_) => Unit::CopyEngine,
+            Self::Wait { .. } | Self::Write(_) | Self::Nothing => Unit::Host,
+            Self::Upload { .. }
+            | Self::Timestamp(_)
+            | Self::Invalidate(_)
+            | Self::SetLocalMemory(_)
+            | Self::Interrupt => Unit::ComputeFrontEnd,
+        }
+    }
+
+    /// An upper bound on the pushbuffer words, waits aside.
+    pub(super) fn words(&self) -> usize {
+        const METHODS: usize = 48;
+        METHODS
+            + match self {
+                Self::Launch { parameters, .. } => (size_of::<Launch>() + parameters.len()) / 4,
+                Self::Upload { data, .. } => data.len() / 4,
+                _ => 0,
+            }
+    }
+
+    pub fn to_static(&self) -> Work<'static> {
+        match *self {
+            Self::Launch { ref launch, ref parameters } => Work::Launch {
+                launch: Cow::Owned(Launch::clone(launch)),
+                parameters: parameters.to_vec().into(),
+            },
+            Self::Upload { address, ref data } => {
+                Work::Upload { address, data: data.to_vec().into() }
+            }
+            Self::Copy(engine, transfer) => Work::Copy(engine, transfer),
+            Self::Fill(fill) => Work::Fill(fill),
+            Self::Wait { condition, on_host } => Work::Wait { condition, on_host },
+            Self::Write(word) => Work::Write(word),
+            Self::Timestamp(point) => Work::Timestamp(point),
+            Self::Invalidate(caches) => Work::Invalidate(caches),
+            Self::SetLocalMemory(memory) => Work::SetLocalMemory(memory),
+            Self::Interrupt => Work::Interrupt,
+            Self::Nothing => Work::Nothing,
+        }
+    }
+
+    pub(super) fn summary(&self) -> Summary {
+        match self {
+            Self::Launch { launch, .. } => Summary::Kernel { entry: launch.entry },
+            Self::Upload { .. } | Self::Copy(..) => Summary::Copy,
+            Self::Fill(_) => Summary::Fill,
+            Self::Wait { condition, .. } => Summary::Wait(*condition),
+            Self::Write(_) => Summary::Write,
+            _ => Summary::Other,
+        }
+    }
+}
+
+/// What reports need to know of a step.
+#[derive(Clone, Copy, Debug)]
+pub enum Summary {
+    Kernel { entry: u64 },
+    Copy,
+    Fill,
+    Wait(ValueWait),
+    Write,
+    HostFunction,
+    Other,
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Kernel { entry } => write!(f, "the kernel at {entry:#x}"),
+            Self::Copy => f.write_str("a copy"),
+            Self::Fill => f.write_str("a fill"),
+            Self::Wait(condition) => write!(f, "a wait until {condition}"),
+            Self::Write => f.write_str("a write"),
+            Self::HostFunction => f.write_str("a host function"),
+            Self::Other => f.write_str("a marker"),
+        }
+    }
+}
+
+/// A step as reports show it.
+#[derive(Clone, Copy, Debug)]
+pub struct Note {
+    pub stream: u64,
+    pub what: Summary,
+    pub done: Point,
+    /// The first of the points on other timelines that it waits for.
+    pub awaits: Option<Point>,
+}
