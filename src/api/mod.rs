@@ -5,6 +5,7 @@
 //! have 32 bits, are among those.
 
 mod args;
+mod capture;
 mod context;
 mod copy;
 mod device;
