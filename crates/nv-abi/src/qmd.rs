@@ -206,6 +206,14 @@ pub const fn sm_config(kib: u32) -> u64 {
     kib as u64 / 4 + 1
 }
 
+/// The address and size in bytes of constant bank `index`.
+pub const fn bank(qmd: &Qmd, index: usize) -> (u64, u64) {
+    (
+        CONSTANT_BUFFER_ADDR_SHIFTED6[index].get(qmd) << 6,
+        CONSTANT_BUFFER_SIZE_SHIFTED4[index].get(qmd) << 4,
+    )
+}
+
 /// [`QMD_TYPE`].
 pub mod qmd_type {
     pub const QUEUE: u64 = 0;

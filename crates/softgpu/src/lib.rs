@@ -1,1 +1,28 @@
-//! softgpu
+//! The soft GPU: a model of NVIDIA's kernel module and of H100s, for any user-mode driver.
+//!
+//! It stands where the kernel stands. [`interpose`] answers the libc calls that reach
+//! `/dev/nvidia*`; [`rm`] and [`uvm`] are the two modules; [`gpu`] is the chip, which learns of work
+//! from memory writes alone and runs on the threads of [`workers`].
+//!
+//! Lock order: the model's mutex ([`model::Shared`]), then an address space's mappings. A kernel's
+//! turn holds neither, only `Shared::turns` for reading, which is never taken under the mutex.
+
+mod caller;
+mod chip;
+mod config;
+mod control;
+mod files;
+mod gpu;
+mod gvisor;
+mod interpose;
+mod memory;
+mod model;
+mod refusal;
+mod rm;
+mod space;
+mod sys;
+mod trace;
+mod uvm;
+mod workers;
+
+pub use control::*;

@@ -1,7 +1,9 @@
 //! RM controls. The module refuses parameters of any other size than its own. The top half of a
 //! command is the class of the object that takes it: 0 the client, 0x80 the device, and so on.
 
-use crate::{Handle, Params};
+pub mod survey;
+
+use crate::{Handle, Layout, Params};
 
 /// The parameters of one control.
 pub trait Control: Params {
@@ -11,6 +13,12 @@ pub trait Control: Params {
 /// The class, or an ancestor of the class, of the object that takes `command`.
 pub const fn class_of(command: u32) -> u32 {
     command >> 16
+}
+
+/// Every layout of `command`'s parameters.
+pub fn layouts(command: u32) -> impl Iterator<Item = Layout> {
+    let requests = REQUESTS.iter().chain(survey::REQUESTS);
+    requests.filter(move |request| request.0 == command).map(|request| request.1)
 }
 
 numbers! {
@@ -302,7 +310,10 @@ word!(
 
 /// Indices of [`GpuGetInfoV2`].
 pub mod gpu_info {
-    numbers! { GPU_SMC_MODE = 0x2a }
+    numbers! {
+        SYSMEM_ACCESS = 0x1f, GPU_SMC_MODE = 0x2a, GPU_SM_VERSION = 0x2c,
+        GPU_PROFILING_CAPABILITY = 0x36, GPU_DEBUGGING_CAPABILITY = 0x37,
+    }
 
     /// The answer to [`GPU_SMC_MODE`] when MIG is on.
     pub const SMC_MODE_ENABLED: u32 = 1;
@@ -313,7 +324,15 @@ pub mod gr_info {
     numbers! {
         SHADER_PIPE_COUNT = 0x07, SHADER_PIPE_SUB_COUNT = 0x09, SM_VERSION = 0x0c,
         MAX_WARPS_PER_SM = 0x0d, MAX_THREADS_PER_WARP = 0x0e, LITTER_NUM_GPCS = 0x14,
-        LITTER_NUM_TPC_PER_GPC = 0x17, LITTER_NUM_SM_PER_TPC = 0x20,
+        LITTER_NUM_TPC_PER_GPC = 0x17, LITTER_NUM_SM_PER_TPC = 0x20, BUFFER_ALIGNMENT = 0x03,
+        SWIZZLE_ALIGNMENT = 0x04, THREAD_STACK_SCALING_FACTOR = 0x08, SM_REG_BANK_COUNT = 0x0a,
+        SM_REG_BANK_REG_COUNT = 0x0b, FB_MEMORY_REQUEST_GRANULARITY = 0x11,
+        HOST_MEMORY_REQUEST_GRANULARITY = 0x12, MAX_SP_PER_SM = 0x13, LITTER_NUM_FBPS = 0x15,
+        LITTER_NUM_PES_PER_GPC = 0x1c, GPU_CORE_COUNT = 0x1d, LITTER_NUM_TPCS_PER_PES = 0x1e,
+        TENSOR_CORE_COUNT = 0x23, FAMILY_MAX_TPC_PER_GPC = 0x2a, MAX_SUBCONTEXT_COUNT = 0x2c,
+        MAX_LEGACY_SUBCONTEXT_COUNT = 0x2d, MAX_PER_ENGINE_SUBCONTEXT_COUNT = 0x2e,
+        MAX_MIG_ENGINES = 0x35, MAX_PARTITIONABLE_GPCS = 0x36, LITTER_NUM_GPCS_PER_DIELET = 0x38,
+        LITTER_NUM_CPC_PER_GPC = 0x3a,
     }
 }
 
@@ -321,6 +340,8 @@ pub mod gr_info {
 pub mod fb_info {
     numbers! {
         BAR1_SIZE = 0x05, RAM_SIZE = 0x07, TOTAL_RAM_SIZE = 0x08, HEAP_SIZE = 0x09, BUS_WIDTH = 0x0b,
-        HEAP_FREE = 0x16, L2CACHE_SIZE = 0x1b, USABLE_RAM_SIZE = 0x20,
+        HEAP_FREE = 0x16, L2CACHE_SIZE = 0x1b, USABLE_RAM_SIZE = 0x20, PARTITION_COUNT = 0x04,
+        MAPPABLE_HEAP_SIZE = 0x0a, RAM_TYPE = 0x0d, FBP_COUNT = 0x19, FBP_MASK = 0x1a,
+        BAR1_AVAIL_SIZE = 0x1d, LTC_COUNT = 0x22, LTS_COUNT = 0x23, NUMA_NODE_ID = 0x3b,
     }
 }

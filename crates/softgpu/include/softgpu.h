@@ -1,0 +1,45 @@
+/* What a test or benchmark may ask of the soft GPU. Look each function up with softgpu_find, so
+ * that the same program also runs on a real GPU. Link with -ldl. */
+#ifndef SOFTGPU_H
+#define SOFTGPU_H
+
+#include <dlfcn.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Nonzero holds the GPU still; 0 lets it go on. */
+void softgpu_pause(int paused);
+
+/* Runs the GPU, even if paused, until nothing can advance without the program's help. */
+void softgpu_drain(void);
+
+/* Writes a heading to the trace. */
+void softgpu_note(const char *text);
+
+/* Totals so far: "ioctls", "allocations", "entries", "words", "doorbells", "grids", "faults".
+ * Present amounts: "objects", "video_bytes", "system_bytes". UINT64_MAX for any other name.
+ * Entries and words count once consumed, so drain first. Doorbells that follow each other closely
+ * count as one unless SOFTGPU_STRICT_DOORBELL is set. */
+uint64_t softgpu_counter(const char *name);
+
+/* Makes the nth ioctl, or the nth memory allocation, from now fail: 1 is the next, 0 none. */
+void softgpu_fail_ioctl(uint64_t nth);
+void softgpu_fail_alloc(uint64_t nth);
+
+/* One of the functions above, or NULL when the soft GPU is not loaded. Call it after cuInit. It
+ * finds the library whether that was preloaded or loaded by the driver. */
+static inline void *softgpu_find(const char *symbol)
+{
+    void *library = dlopen("libsoftgpu.so", RTLD_NOW | RTLD_NOLOAD);
+    return library ? dlsym(library, symbol) : NULL;
+}
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

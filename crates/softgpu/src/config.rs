@@ -1,0 +1,90 @@
+//! The `SOFTGPU_*` variables, read once. A value that makes no sense ends the process with a line
+//! that names it: a test must not pass in a mode other than the one it asked for.
+
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use crate::chip;
+
+/// The module releases that the model can pose as. The last is the default.
+const VERSIONS: [&str; 3] = ["580.105.08", "590.48.01", "595.45.04"];
+
+pub struct Config {
+    pub trace: Option<PathBuf>,
+    pub explain: bool,
+    /// Set in the unkind mode.
+    pub seed: Option<u64>,
+    pub gpus: usize,
+    pub first_minor: u32,
+    pub video_bytes: u64,
+    pub version: String,
+    /// The version's major number.
+    pub release: u32,
+    pub gvisor: bool,
+    pub strict_doorbell: bool,
+    pub fail_ioctl: u64,
+    pub fail_alloc: u64,
+    pub threads: usize,
+}
+
+pub static CONFIG: LazyLock<Config> = LazyLock::new(|| {
+    let (version, release) = version();
+    let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+    let flag = |name| number(name, 0..=1) == Some(1);
+    Config {
+        trace: std::env::var_os("SOFTGPU_TRACE").filter(|path| !path.is_empty()).map(Into::into),
+        explain: flag("SOFTGPU_EXPLAIN"),
+        seed: number("SOFTGPU_SEED", 0..=u64::MAX),
+        gpus: number("SOFTGPU_GPUS", 0..=chip::MOST_GPUS as u64).unwrap_or(1) as usize,
+        first_minor: number("SOFTGPU_FIRST_MINOR", 0..=200).unwrap_or(0) as u32,
+        video_bytes: number("SOFTGPU_VIDEO_MIB", 1..=1 << 20).unwrap_or(chip::VIDEO_MIB) << 20,
+        version,
+        release,
+        gvisor: flag("SOFTGPU_GVISOR"),
+        strict_doorbell: flag("SOFTGPU_STRICT_DOORBELL"),
+        fail_ioctl: number("SOFTGPU_FAIL_IOCTL", 0..=u64::MAX).unwrap_or(0),
+        fail_alloc: number("SOFTGPU_FAIL_ALLOC", 0..=u64::MAX).unwrap_or(0),
+        threads: number("SOFTGPU_THREADS", 1..=1024).map_or_else(cores, |n| n as usize),
+    }
+});
+
+fn text(name: &str) -> Option<String> {
+    let value = std::env::var_os(name)?;
+    Some(value.to_string_lossy().trim().to_owned()).filter(|text| !text.is_empty())
+}
+
+fn number(name: &str, range: RangeInclusive<u64>) -> Option<u64> {
+    let text = text(name)?;
+    let number = text.parse().ok().filter(|number| range.contains(number));
+    number.or_else(|| {
+        give_up(&format!(
+            "{name} is {text:?}; give a number from {} to {}",
+            range.start(),
+            range.end()
+        ))
+    })
+}
+
+/// A full version of another release gets the nearest layouts, to show how a driver refuses it.
+fn version() -> (String, u32) {
+    let asked = text("SOFTGPU_MODULE").unwrap_or_else(|| VERSIONS[VERSIONS.len() - 1].to_owned());
+    let known = VERSIONS.iter().find(|version| version.split('.').next() == Some(&asked));
+    let version = known.map_or(asked, |&version| version.to_owned());
+    let release = match version.split_once('.').and_then(|(major, _)| major.parse().ok()) {
+        Some(..590u32) => 580,
+        Some(590..595) => 590,
+        Some(_) => 595,
+        None => {
+            give_up(&format!("SOFTGPU_MODULE is {version:?}; give 580, 590, 595 or a full version"))
+        }
+    };
+    (version, release)
+}
+
+/// Ends the process over a setting that cannot be honoured.
+pub fn give_up(message: &str) -> ! {
+    crate::trace::tell_user(message);
+    // SAFETY: `_exit` has no preconditions. Exit handlers are skipped: they would call the driver.
+    unsafe { libc::_exit(2) }
+}

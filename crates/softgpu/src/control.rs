@@ -1,0 +1,64 @@
+//! The functions of `include/softgpu.h`, which documents them.
+
+use std::ffi::{CStr, c_char, c_int};
+
+use crate::config::CONFIG;
+use crate::model::Shared;
+use crate::{trace, workers};
+
+#[unsafe(no_mangle)]
+pub extern "C" fn softgpu_pause(paused: c_int) {
+    let shared = Shared::get();
+    shared.lock().pace.paused = paused != 0;
+    if paused == 0 {
+        shared.work.notify_all();
+    }
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn softgpu_drain() {
+    workers::drain(Shared::get());
+}
+
+/// # Safety
+///
+/// `text` must be a C string.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn softgpu_note(text: *const c_char) {
+    // SAFETY: the caller's duty.
+    let text = unsafe { CStr::from_ptr(text) };
+    trace::line(|| format!("### {}", text.to_string_lossy().escape_debug()));
+}
+
+/// # Safety
+///
+/// `name` must be a C string.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn softgpu_counter(name: *const c_char) -> u64 {
+    let model = Shared::get().lock();
+    let counts = &model.hardware.common.counts;
+    // SAFETY: the caller's duty.
+    match unsafe { CStr::from_ptr(name) }.to_bytes() {
+        b"ioctls" => model.ioctls.count,
+        b"allocations" => model.allocations.count,
+        b"entries" => counts.entries,
+        b"words" => counts.words,
+        b"doorbells" => counts.doorbells,
+        b"grids" => counts.grids,
+        b"faults" => counts.faults,
+        b"objects" => (model.rm.object_count() + model.uvm.range_count()) as u64,
+        b"video_bytes" => (0..CONFIG.gpus).map(|gpu| model.heap.video_bytes(gpu)).sum(),
+        b"system_bytes" => model.heap.system_bytes(),
+        _ => u64::MAX,
+    }
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn softgpu_fail_ioctl(nth: u64) {
+    Shared::get().lock().ioctls.fail_nth_from_now(nth);
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn softgpu_fail_alloc(nth: u64) {
+    Shared::get().lock().allocations.fail_nth_from_now(nth);
+}

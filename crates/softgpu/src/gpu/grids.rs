@@ -1,0 +1,219 @@
+//! Deals the clusters of running grids to the workers, a time slice at a time.
+//!
+//! Grids take turns, so one that spins starves nobody. Within a grid, clusters start in order, and as
+//! few as possible are resident: another is admitted only when one waits or has run for long, and never
+//! more than the hardware would hold. A cooperative grid so becomes fully resident at its first barrier.
+
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use sass::{Cluster, Grid, Turn};
+
+use super::scheduler::Launch;
+use crate::space::{AddressSpace, TurnView};
+
+/// How long a worker stays away from the front end.
+const SLICE: Duration = Duration::from_micros(500);
+/// Warp instructions between looks at the clock.
+const BUDGET: u64 = 16_000;
+/// A cluster that has had this many slices in a row makes way for the others.
+const SLICES_IN_A_ROW: u32 = 32;
+
+/// What the workers of one grid share.
+pub struct Work {
+    grid: Arc<Grid>,
+    space: Arc<AddressSpace>,
+    clusters: u64,
+    most_resident: usize,
+    next_cluster: AtomicU64,
+}
+
+impl Work {
+    pub fn new(grid: Grid, space: Arc<AddressSpace>, most_resident: usize) -> Self {
+        Self {
+            clusters: grid.cluster_count(),
+            grid: Arc::new(grid),
+            space,
+            most_resident,
+            next_cluster: AtomicU64::new(0),
+        }
+    }
+
+    fn has_unstarted(&self) -> bool {
+        self.next_cluster.load(Relaxed) < self.clusters
+    }
+}
+
+pub enum KernelFault {
+    Sm(Box<sass::Fault>),
+    Panic,
+}
+
+/// One place on the GPU, lent to a worker for a slice.
+pub struct Task {
+    work: Arc<Work>,
+    /// `None` while the place is empty.
+    resident: Option<Resident>,
+}
+
+struct Resident {
+    cluster: Box<Cluster>,
+    slices: u32,
+}
+
+pub enum Outcome {
+    Advanced,
+    /// Its cluster waits for something outside itself, and no other finished in this slice.
+    Waiting,
+    Faulted(KernelFault),
+}
+
+impl Task {
+    /// Runs clusters for one slice. `spare` keeps a finished cluster's buffers for the next.
+    pub fn run(&mut self, spare: &mut Option<Box<Cluster>>) -> Outcome {
+        catch_unwind(AssertUnwindSafe(|| self.run_slice(spare)))
+            .unwrap_or(Outcome::Faulted(KernelFault::Panic))
+    }
+
+    fn run_slice(&mut self, spare: &mut Option<Box<Cluster>>) -> Outcome {
+        let Work { grid, space, clusters, next_cluster, .. } = &*self.work;
+        let view = TurnView::new(space);
+        let start = Instant::now();
+        loop {
+            let resident = match &mut self.resident {
+                Some(resident) => resident,
+                empty => {
+                    let index = next_cluster.fetch_add(1, Relaxed);
+                    if index >= *clusters {
+                        return Outcome::Advanced;
+                    }
+                    let mut cluster = spare.take().unwrap_or_default();
+                    cluster.start(grid, index);
+                    empty.insert(Resident { cluster, slices: 0 })
+                }
+            };
+            match resident.cluster.run(&view, &space.code, BUDGET) {
+                Ok(Turn::Finished) => {
+                    *spare = self.resident.take().map(|resident| resident.cluster)
+                }
+                Ok(Turn::Yielded) => {}
+                Ok(Turn::Waiting) => return Outcome::Waiting,
+                Err(fault) => return Outcome::Faulted(KernelFault::Sm(fault)),
+            }
+            if start.elapsed() >= SLICE {
+                return Outcome::Advanced;
+            }
+        }
+    }
+}
+
+struct Running {
+    launch: Box<Launch>,
+    work: Arc<Work>,
+    parked: VecDeque<Resident>,
+    /// Tasks that workers hold.
+    lent: usize,
+    admits_another: bool,
+    fault: Option<KernelFault>,
+}
+
+impl Running {
+    fn can_admit(&self) -> bool {
+        self.work.has_unstarted() && self.parked.len() + self.lent < self.work.most_resident
+    }
+
+    fn has_task(&self) -> bool {
+        self.can_admit() || !self.parked.is_empty()
+    }
+}
+
+/// A grid that has nothing left to run.
+pub struct Ended {
+    pub launch: Box<Launch>,
+    pub fault: Option<KernelFault>,
+}
+
+#[derive(Default)]
+pub struct Grids {
+    /// The next to have a turn is first.
+    running: VecDeque<Running>,
+}
+
+impl Grids {
+    pub fn add(&mut self, launch: Box<Launch>, work: Work) {
+        let running = Running {
+            launch,
+            work: Arc::new(work),
+            parked: VecDeque::new(),
+            lent: 0,
+            admits_another: false,
+            fault: None,
+        };
+        self.running.push_front(running);
+    }
+
+    /// Whether a worker would find a task, beyond the first cluster of the one just taken.
+    pub fn could_use_help(&self) -> bool {
+        self.running.iter().any(|grid| {
+            !grid.parked.is_empty() || grid.can_admit() && grid.work.clusters > grid.lent as u64
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.running.is_empty()
+    }
+
+    /// After this many turns in a row that only wait, every cluster that can be resident has waited.
+    pub fn round_length(&self) -> usize {
+        let longest = self
+            .running
+            .iter()
+            .map(|grid| grid.parked.len() + grid.lent + 2 * usize::from(grid.can_admit()));
+        longest.max().unwrap_or(0) * self.running.len()
+    }
+
+    pub fn take(&mut self) -> Option<Task> {
+        let index = self.running.iter().position(Running::has_task)?;
+        self.running.rotate_left(index + 1);
+        let grid = self.running.back_mut().expect("just found");
+        let admits = std::mem::take(&mut grid.admits_another) && grid.can_admit();
+        grid.lent += 1;
+        Some(Task {
+            work: grid.work.clone(),
+            resident: if admits { None } else { grid.parked.pop_front() },
+        })
+    }
+
+    pub fn give_back(&mut self, task: Task, outcome: Outcome) -> Option<Ended> {
+        let index = self.running.iter().position(|grid| Arc::ptr_eq(&grid.work, &task.work))?;
+        let grid = &mut self.running[index];
+        grid.lent -= 1;
+        match (outcome, task.resident) {
+            (Outcome::Faulted(fault), _) => _ = grid.fault.get_or_insert(fault),
+            (Outcome::Advanced, Some(resident)) if resident.slices < SLICES_IN_A_ROW => {
+                grid.parked.push_front(Resident { slices: resident.slices + 1, ..resident });
+            }
+            (_, Some(resident)) => {
+                grid.parked.push_back(Resident { slices: 0, ..resident });
+                grid.admits_another = true;
+            }
+            (_, None) => grid.admits_another = true,
+        }
+        if grid.fault.is_some() {
+            grid.work.next_cluster.store(grid.work.clusters, Relaxed);
+            grid.parked.clear();
+        }
+        if grid.lent != 0 || grid.has_task() {
+            return None;
+        }
+        self.running.remove(index).map(|grid| Ended { launch: grid.launch, fault: grid.fault })
+    }
+
+    /// Drops grids without completing them. Workers that hold their tasks stop within a slice.
+    pub fn cancel(&mut self, is_doomed: impl Fn(&Launch) -> bool) {
+        self.running.retain(|grid| !is_doomed(&grid.launch));
+    }
+}

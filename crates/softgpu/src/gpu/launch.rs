@@ -1,0 +1,300 @@
+//! Turns a QMD into a grid for the interpreter, after the scheduler's checks. The checks have the
+//! hardware's numbers; their thresholds are sm_90's published limits.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use nv_abi::compute::{self, LOCAL_WINDOW_BYTES, SHARED_WINDOW_BYTES, THREADS_PER_TPC};
+use nv_abi::fault::xid;
+use nv_abi::qmd::{self, Field, Qmd, qmd_type};
+use sass::{Access, DescriptorPool, Grid};
+
+use super::fault::{Doing, Fault};
+use super::grids::Work;
+use super::scheduler::{Launch, Subcontext};
+use crate::chip;
+use crate::space::AddressSpace;
+
+const MOST_BLOCK_THREADS: u64 = 1024;
+const MOST_BLOCK_DEPTH: u32 = 64;
+const MOST_REGISTERS: u32 = 255;
+/// A warp's registers come in units of this many for each thread.
+const REGISTER_UNIT: u32 = 8;
+const MOST_BARRIERS: u32 = 16;
+const MOST_CLUSTER_BLOCKS: u32 = 16;
+const MOST_BANK_BYTES: u64 = 64 << 10;
+const LOCAL_UNIT: u32 = 16;
+const INSTRUCTION_BYTES: u64 = 16;
+
+/// The contents of constant banks, by address.
+pub type BankCache = BTreeMap<u64, Arc<[u8]>>;
+
+fn check(holds: bool, number: u32, message: std::fmt::Arguments) -> Result<(), Fault> {
+    if holds { Ok(()) } else { Err(Fault::scheduler(number, message)) }
+}
+
+/// For a rule whose check has no known number.
+fn require(holds: bool, message: std::fmt::Arguments) -> Result<(), Fault> {
+    if holds { Ok(()) } else { Err(Fault::new(xid::GR_EXCEPTION, message.to_string())) }
+}
+
+/// `None` for a QMD that runs nothing. `stale_banks` is given in the unkind mode.
+pub fn prepare(
+    launch: &mut Launch,
+    subcontext: &Subcontext,
+    mut stale_banks: Option<&mut BankCache>,
+) -> Result<Option<Work>, Fault> {
+    let words = &launch.qmd;
+    let Subcontext { space, registers, .. } = subcontext;
+    let version = [qmd::QMD_MAJOR_VERSION, qmd::QMD_MINOR_VERSION].map(|field| field.get(words));
+    require(
+        version == [qmd::MAJOR_VERSION, 0],
+        format_args!("the QMD's version is {version:?}, not 4.0"),
+    )?;
+    if qmd::INVALIDATE_INSTRUCTION_CACHE.is_set(words) {
+        space.code.invalidate();
+    }
+    if let Some(cache) =
+        stale_banks.as_mut().filter(|_| qmd::INVALIDATE_SHADER_CONSTANT_CACHE.is_set(words))
+    {
+        cache.clear();
+    }
+    let Some(shape) = Shape::of(words)? else { return Ok(None) };
+    let number = |field: Field| field.get(words) as u32;
+    let pool = |first| DescriptorPool {
+        address: registers.address(first),
+        max_index: registers.get(first + 8),
+    };
+    let mut grid = Grid {
+        entry: qmd::PROGRAM_ADDRESS.get(words),
+        grid_dim: shape.grid,
+        block_dim: [
+            qmd::CTA_THREAD_DIMENSION0,
+            qmd::CTA_THREAD_DIMENSION1,
+            qmd::CTA_THREAD_DIMENSION2,
+        ]
+        .map(number),
+        cluster_dim: shape.cluster,
+        shared_bytes: number(qmd::SHARED_MEMORY_SIZE),
+        local_low_bytes: number(qmd::SHADER_LOCAL_MEMORY_LOW_SIZE),
+        local_high_bytes: number(qmd::SHADER_LOCAL_MEMORY_HIGH_SIZE),
+        registers: number(qmd::REGISTER_COUNT),
+        barriers: number(qmd::BARRIER_COUNT),
+        shared_window: registers.address(compute::SET_SHADER_SHARED_MEMORY_WINDOW_A),
+        local_window: registers.address(compute::SET_SHADER_LOCAL_MEMORY_WINDOW_A),
+        texture_headers: pool(compute::SET_TEX_HEADER_POOL_A),
+        samplers: pool(compute::SET_TEX_SAMPLER_POOL_A),
+        sm_count: chip::SMS,
+        ..Default::default()
+    };
+    let resumes = [qmd::GRID_WIDTH_RESUME, qmd::GRID_HEIGHT_RESUME, qmd::GRID_DEPTH_RESUME];
+    check(
+        resumes.map(number) == [0; 3],
+        24,
+        format_args!("a new grid has a point to resume from"),
+    )?;
+    check(
+        grid.entry.is_multiple_of(INSTRUCTION_BYTES),
+        13,
+        format_args!("the program is misaligned"),
+    )?;
+    space.check(grid.entry, INSTRUCTION_BYTES, Access::Read).doing("program")?;
+    check_windows(&grid)?;
+    let sms = enabled_sms(words);
+    require(
+        !sms.is_empty(),
+        format_args!("the TPC mask leaves no SM, so the grid would never run"),
+    )?;
+    let resident_blocks = blocks_per_sm(&grid, words)? * sms.len() as u32;
+    let resident_clusters = u64::from(resident_blocks / shape.cluster.iter().product::<u32>());
+    let needed = shape.clusters_at_once;
+    require(
+        needed <= resident_clusters,
+        format_args!(
+            "{needed} blocks or clusters must be resident at once, but {resident_clusters} fit"
+        ),
+    )?;
+    for index in (0..qmd::BANKS).filter(|&index| qmd::CONSTANT_BUFFER_VALID[index].is_set(words)) {
+        grid.banks[index] = Some(read_bank(words, index, space, stale_banks.as_deref_mut())?);
+    }
+    launch.local_memory = local_memory(&grid, subcontext)?;
+    Ok(Some(Work::new(grid, space.clone(), resident_clusters as usize)))
+}
+
+/// Sizes in blocks.
+struct Shape {
+    grid: [u32; 3],
+    cluster: [u32; 3],
+    clusters_at_once: u64,
+}
+
+impl Shape {
+    /// The grid counts cooperative groups, which count clusters, which count blocks.
+    fn of(words: &Qmd) -> Result<Option<Self>, Fault> {
+        let (has_clusters, is_cooperative) = match qmd::QMD_TYPE.get(words) {
+            qmd_type::GRID_NULL => return Ok(None),
+            qmd_type::GRID_CTA => (false, false),
+            qmd_type::GRID_GPC_CGA => (true, false),
+            qmd_type::GRID_GPU_CGA => (false, true),
+            qmd_type::GRID_GPU_GPC_CGA => (true, true),
+            other => {
+                return Err(Fault::new(
+                    xid::GR_EXCEPTION,
+                    format!("QMD type {other} is not a grid"),
+                ));
+            }
+        };
+        let size = |applies, fields: [Field; 3]| {
+            if applies { fields.map(|field| field.get(words)) } else { [1; 3] }
+        };
+        let grid = size(true, [qmd::GRID_WIDTH, qmd::GRID_HEIGHT, qmd::GRID_DEPTH]);
+        let group =
+            size(is_cooperative, [qmd::GPU_CGA_WIDTH, qmd::GPU_CGA_HEIGHT, qmd::GPU_CGA_DEPTH]);
+        let cluster =
+            size(has_clusters, [qmd::GPC_CGA_WIDTH, qmd::GPC_CGA_HEIGHT, qmd::GPC_CGA_DEPTH]);
+        if grid.contains(&0) {
+            return Ok(None);
+        }
+        let blocks = [0, 1, 2].map(|axis| grid[axis] * group[axis] * cluster[axis]);
+        let cluster_fits =
+            (1..=MOST_CLUSTER_BLOCKS.into()).contains(&cluster.iter().product::<u64>());
+        require(cluster_fits, format_args!("a cluster of {cluster:?} blocks"))?;
+        let grid_fits = blocks
+            .iter()
+            .zip([i32::MAX as u64, u16::MAX.into(), u16::MAX.into()])
+            .all(|(&n, most)| (1..=most).contains(&n));
+        require(grid_fits, format_args!("a grid of {blocks:?} blocks"))?;
+        let narrow = |size: [u64; 3]| size.map(|n| n as u32);
+        Ok(Some(Self {
+            grid: narrow(blocks),
+            cluster: narrow(cluster),
+            clusters_at_once: group.iter().product(),
+        }))
+    }
+}
+
+fn check_windows(grid: &Grid) -> Result<(), Fault> {
+    let (shared, local) = (grid.shared_window, grid.local_window);
+    let is_placed = |base: u64, size| base != 0 && base.is_multiple_of(size);
+    check(
+        is_placed(shared, SHARED_WINDOW_BYTES),
+        17,
+        format_args!("the shared window is at {shared:#x}"),
+    )?;
+    let needs_local = grid.local_low_bytes + grid.local_high_bytes != 0;
+    check(
+        is_placed(local, LOCAL_WINDOW_BYTES) || local == 0 && !needs_local,
+        17,
+        format_args!("the local window is at {local:#x}"),
+    )?;
+    check(
+        local.wrapping_sub(shared) >= SHARED_WINDOW_BYTES,
+        17,
+        format_args!("the shared and local windows overlap"),
+    )
+}
+
+fn enabled_sms(words: &Qmd) -> Vec<u32> {
+    let is_disabled = |tpc: u32| {
+        qmd::TPC_DISABLE_MASK_VALID.is_set(words)
+            && qmd::TPC_DISABLE_MASK[(tpc / u32::BITS) as usize].get(words) >> (tpc % u32::BITS) & 1
+                != 0
+    };
+    (0..chip::SMS).filter(|sm| !is_disabled(sm / chip::SMS_IN_TPC)).collect()
+}
+
+/// Checks a block against an SM, and tells how many such blocks one holds.
+fn blocks_per_sm(grid: &Grid, words: &Qmd) -> Result<u32, Fault> {
+    let Grid { block_dim, registers, barriers, shared_bytes, .. } = *grid;
+    check(!block_dim.contains(&0), 16, format_args!("a block of {block_dim:?} threads"))?;
+    let threads: u64 = block_dim.iter().map(|&n| u64::from(n)).product();
+    check(
+        threads <= MOST_BLOCK_THREADS && block_dim[2] <= MOST_BLOCK_DEPTH,
+        11,
+        format_args!("a block of {block_dim:?} threads"),
+    )?;
+    check(
+        (1..=MOST_REGISTERS).contains(&registers),
+        6,
+        format_args!("{registers} registers for each thread"),
+    )?;
+    require(barriers <= MOST_BARRIERS, format_args!("{barriers} barriers"))?;
+    let warps = (threads as u32).div_ceil(chip::WARP_THREADS);
+    let warp_registers = registers.next_multiple_of(REGISTER_UNIT) * chip::WARP_THREADS;
+    let warps_that_fit =
+        (chip::REGISTERS_IN_QUARTER / warp_registers * chip::SM_QUARTERS).min(chip::WARPS_IN_SM);
+    check(
+        warps <= warps_that_fit,
+        19,
+        format_args!("{threads} threads of {registers} registers do not fit an SM"),
+    )?;
+
+    let largest = qmd::SM_CONFIG_KIB[qmd::SM_CONFIG_KIB.len() - 1] * 1024;
+    check(shared_bytes <= largest, 14, format_args!("{shared_bytes} bytes of shared memory"))?;
+    let mut most_shared = 0;
+    for field in [
+        qmd::MIN_SM_CONFIG_SHARED_MEM_SIZE,
+        qmd::TARGET_SM_CONFIG_SHARED_MEM_SIZE,
+        qmd::MAX_SM_CONFIG_SHARED_MEM_SIZE,
+    ] {
+        let config = field.get(words);
+        let kib = qmd::SM_CONFIG_KIB.into_iter().find(|&kib| qmd::sm_config(kib) == config.max(1));
+        most_shared = kib.map_or(0, |kib| kib * 1024);
+        check(
+            kib.is_some() && shared_bytes <= most_shared,
+            18,
+            format_args!(
+                "SM configuration {config:#x} cannot hold {shared_bytes} bytes of shared memory"
+            ),
+        )?;
+    }
+    Ok((warps_that_fit / warps)
+        .min(chip::BLOCKS_IN_SM)
+        .min(most_shared.checked_div(shared_bytes).unwrap_or(u32::MAX)))
+}
+
+/// The interpreter keeps local memory to itself, but the driver must still have provided it.
+fn local_memory(grid: &Grid, subcontext: &Subcontext) -> Result<Option<[u64; 2]>, Fault> {
+    let (low, high) = (grid.local_low_bytes, grid.local_high_bytes);
+    check(low.is_multiple_of(LOCAL_UNIT), 2, format_args!("{low} bytes of low local memory"))?;
+    check(high.is_multiple_of(LOCAL_UNIT), 3, format_args!("{high} bytes of high local memory"))?;
+    let per_thread = u64::from(low + high);
+    if per_thread == 0 {
+        return Ok(None);
+    }
+    let per_tpc = subcontext.registers.address(compute::SET_SHADER_LOCAL_MEMORY_NON_THROTTLED_A);
+    let provided = per_tpc / THREADS_PER_TPC;
+    let fits = per_thread <= provided.min(LOCAL_WINDOW_BYTES);
+    check(
+        fits,
+        5,
+        format_args!("each thread needs {per_thread} bytes of local memory, but has {provided}"),
+    )?;
+    let base = subcontext.registers.address(compute::SET_SHADER_LOCAL_MEMORY_A);
+    let bytes = per_tpc.saturating_mul(chip::TPCS.into());
+    subcontext.space.check(base, bytes, Access::Write).doing("local memory")?;
+    Ok(Some([base, base + bytes - 1]))
+}
+
+fn read_bank(
+    words: &Qmd,
+    index: usize,
+    space: &AddressSpace,
+    cache: Option<&mut BankCache>,
+) -> Result<Arc<[u8]>, Fault> {
+    let (address, size) = qmd::bank(words, index);
+    check(size <= MOST_BANK_BYTES, 23, format_args!("constant bank {index} has {size} bytes"))?;
+    let mut bytes = vec![0; size as usize];
+    space
+        .read_into(address, &mut bytes)
+        .map_err(|fault| Fault::from(fault).within(format_args!("constant bank {index}")))?;
+    let Some(cache) = cache else { return Ok(bytes.into()) };
+    if let Some(old) =
+        cache.get(&address).filter(|_| !qmd::CONSTANT_BUFFER_INVALIDATE[index].is_set(words))
+    {
+        bytes.iter_mut().zip(old.iter()).for_each(|(byte, old)| *byte = *old);
+    }
+    let bytes = Arc::<[u8]>::from(bytes);
+    cache.insert(address, bytes.clone());
+    Ok(bytes)
+}

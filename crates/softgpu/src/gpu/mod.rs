@@ -1,0 +1,320 @@
+//! The chips. They are told of channels by RM, and of work by memory writes alone.
+//!
+//! [`Hardware::step`] is the front end: it reads [`doorbell`]s, and runs each [`channel`]'s methods on
+//! the [`host`], [`compute`] and [`copy`] engines. The [`scheduler`] tracks QMDs until they may run,
+//! [`launch`] checks them, and [`grids`] deals their blocks to the workers. A [`fault`] ends a whole
+//! channel group. [`unkind`] decides how much of its freedom the hardware uses.
+
+mod channel;
+mod compute;
+mod copy;
+mod doorbell;
+mod fault;
+mod grids;
+mod host;
+mod launch;
+mod registers;
+mod scheduler;
+mod semaphore;
+mod unkind;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+pub use channel::ChannelSetup;
+pub use grids::{Outcome, Task};
+
+use channel::Channel;
+use doorbell::Doorbell;
+use fault::{ErrorState, Fault};
+use grids::{Ended, Grids};
+use scheduler::Context;
+use unkind::Unkind;
+
+use crate::memory::Memory;
+use crate::space::AddressSpace;
+use crate::{chip, trace};
+
+/// Never reused.
+pub type GroupId = u64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ChannelId {
+    pub group: GroupId,
+    /// Unique on its GPU.
+    pub number: u32,
+}
+
+/// What a GPU tells the kernel module.
+#[derive(Clone, Copy)]
+pub enum Signal {
+    Interrupt { engine: u32 },
+    Error(GroupId),
+}
+
+#[derive(Default)]
+pub struct Counts {
+    pub entries: u64,
+    pub words: u64,
+    pub doorbells: u64,
+    pub grids: u64,
+    pub faults: u64,
+}
+
+/// What all channel groups share.
+pub struct Common {
+    pub counts: Counts,
+    /// Each with its GPU.
+    pub signals: Vec<(usize, Signal)>,
+    pub grids: Grids,
+    pub unkind: Unkind,
+}
+
+/// Channels that are scheduled together and fail together.
+pub struct Group {
+    pub engine: u32,
+    pub channels: Vec<Channel>,
+    pub context: Context,
+    /// Whether its channels have no context share, and so use one subcontext made for them.
+    pub has_legacy_subcontext: bool,
+    pub error_state: ErrorState,
+    scheduled: bool,
+    failed: bool,
+    /// An SM's fault that the notifiers do not show yet.
+    late_fault: Option<(Instant, Fault)>,
+}
+
+/// A semaphore that UVM releases when a migration ends.
+struct Migration {
+    ends: Option<Instant>,
+    pool: Arc<Memory>,
+    offset: usize,
+    payload: u32,
+}
+
+pub struct Hardware {
+    pub common: Common,
+    groups: BTreeMap<GroupId, Group>,
+    last_group: GroupId,
+    doorbells: BTreeMap<usize, Doorbell>,
+    migrations: std::collections::VecDeque<Migration>,
+}
+
+impl Group {
+    pub fn schedule(&mut self, enable: bool) {
+        // A new context starts with cold caches.
+        self.context.subcontexts.iter().for_each(|subcontext| subcontext.space.code.invalidate());
+        self.scheduled = enable;
+    }
+
+    fn step(&mut self, common: &mut Common) -> bool {
+        if self.failed || !self.scheduled {
+            return false;
+        }
+        if let Some((_, fault)) =
+            self.late_fault.take_if(|(when, _)| common.unkind.is_due(Some(*when)))
+        {
+            self.fail(fault, common);
+            return true;
+        }
+        self.try_step(common).unwrap_or_else(|fault| {
+            self.record(&fault, common);
+            self.fail(fault, common);
+            true
+        })
+    }
+
+    fn try_step(&mut self, common: &mut Common) -> Result<bool, Fault> {
+        let mut advanced = false;
+        for channel in &mut self.channels {
+            advanced |= channel.run(&mut self.context, common)?;
+        }
+        Ok(self.context.start_ready(common)? | advanced)
+    }
+
+    fn end_grid(&mut self, Ended { launch, fault }: Ended, common: &mut Common) {
+        if let Some(fault) = fault {
+            let has_handler = self.context.has_trap_handler(&launch);
+            let fault = Fault::of_kernel(fault, &launch, has_handler);
+            if self.late_fault.is_none() {
+                self.record(&fault, common);
+            }
+            // Without a trap handler an exception only kills the warp, and the grid seems to finish.
+            match common.unkind.fault_delay().filter(|_| fault.is_warp_error() && !has_handler) {
+                Some(when) => _ = self.late_fault.get_or_insert((when, fault)),
+                None => return self.fail(fault, common),
+            }
+        }
+        if let Err(fault) = self.context.complete(&launch, common) {
+            self.record(&fault, common);
+            self.fail(fault, common);
+        }
+    }
+
+    /// Tells the user, and leaves what a debugger object can read.
+    fn record(&mut self, fault: &Fault, common: &mut Common) {
+        let line = format!("GPU {}: {fault}", self.context.gpu);
+        trace::line(|| format!("fault {line}"));
+        trace::tell_user(&line);
+        self.error_state = fault.state;
+        common.counts.faults += 1;
+    }
+
+    fn fail(&mut self, fault: Fault, common: &mut Common) {
+        // The first fault is the one that the module reports.
+        let xid = self.late_fault.take().map_or(fault.xid, |(_, first)| first.xid);
+        self.failed = true;
+        let group = self.context.group;
+        common.grids.cancel(|launch| launch.channel.group == group);
+        self.channels.iter().for_each(|channel| channel.report_error(xid));
+        common.signals.push((self.context.gpu, Signal::Error(group)));
+    }
+}
+
+impl Hardware {
+    pub fn new() -> Self {
+        let common = Common {
+            counts: Counts::default(),
+            signals: Vec::new(),
+            grids: Grids::default(),
+            unkind: Unkind::new(),
+        };
+        Self {
+            common,
+            groups: BTreeMap::new(),
+            last_group: 0,
+            doorbells: BTreeMap::new(),
+            migrations: Default::default(),
+        }
+    }
+
+    /// Does a bounded amount of the front end's work. Whether anything advanced.
+    pub fn step(&mut self) -> bool {
+        self.common.unkind.begin_step();
+        for (&gpu, doorbell) in &self.doorbells {
+            let Some(rung) = doorbell.poll() else { continue };
+            self.common.counts.doorbells += rung.count;
+            let groups = self.groups.values_mut().filter(|group| group.context.gpu == gpu);
+            let channels = groups.flat_map(|group| &mut group.channels);
+            channels.filter(|channel| rung.wakes(channel.token())).for_each(Channel::notice_put);
+        }
+        let mut advanced = false;
+        while let Some(done) =
+            self.migrations.pop_front_if(|next| self.common.unkind.is_due(next.ends))
+        {
+            done.pool.word(done.offset).store(done.payload, Ordering::Release);
+            advanced = true;
+        }
+        for group in self.groups.values_mut() {
+            advanced |= group.step(&mut self.common);
+        }
+        advanced
+    }
+
+    /// Takes back a task that a worker has run.
+    pub fn end_turn(&mut self, task: Task, outcome: Outcome) {
+        if let Some(ended) = self.common.grids.give_back(task, outcome) {
+            let group = self
+                .groups
+                .get_mut(&ended.launch.channel.group)
+                .expect("its grids go with a group");
+            group.end_grid(ended, &mut self.common);
+        }
+    }
+
+    pub fn has_channels(&self) -> bool {
+        !self.groups.is_empty()
+    }
+
+    pub fn usermode_page(&self, gpu: usize) -> Option<&Arc<Memory>> {
+        self.doorbells.get(&gpu).map(|doorbell| &doorbell.page)
+    }
+
+    pub fn add_doorbell(&mut self, gpu: usize, page: Arc<Memory>) {
+        self.doorbells.insert(gpu, Doorbell::new(gpu, page));
+    }
+
+    /// The process has mapped the start of `memory` at `address`.
+    pub fn note_mapping(&self, memory: &Arc<Memory>, address: u64) {
+        let doorbell = self.doorbells.values().find(|doorbell| Arc::ptr_eq(&doorbell.page, memory));
+        doorbell.inspect(|doorbell| doorbell.watch(address));
+    }
+
+    pub fn release_for_uvm(&mut self, pool: Arc<Memory>, offset: usize, payload: u32) {
+        match self.common.unkind.delay() {
+            None if self.migrations.is_empty() => {
+                pool.word(offset).store(payload, Ordering::Release)
+            }
+            ends => self.migrations.push_back(Migration { ends, pool, offset, payload }),
+        }
+    }
+
+    pub fn add_group(&mut self, gpu: usize, engine: u32) -> GroupId {
+        self.last_group += 1;
+        let group = Group {
+            engine,
+            channels: Vec::new(),
+            context: Context::new(gpu, self.last_group),
+            has_legacy_subcontext: false,
+            error_state: ErrorState::default(),
+            scheduled: false,
+            failed: false,
+            late_fault: None,
+        };
+        self.groups.insert(self.last_group, group);
+        self.last_group
+    }
+
+    /// Its channels must have gone.
+    pub fn remove_group(&mut self, id: GroupId) {
+        self.groups.remove(&id);
+    }
+
+    pub fn find_group(&self, id: GroupId) -> Option<&Group> {
+        self.groups.get(&id)
+    }
+
+    pub fn group(&mut self, id: GroupId) -> &mut Group {
+        self.groups.get_mut(&id).expect("an RM object names it")
+    }
+
+    pub fn free_channel_number(&self, gpu: usize) -> Option<u32> {
+        let groups = self.groups.values().filter(|group| group.context.gpu == gpu);
+        let mut taken = vec![false; chip::CHANNELS as usize];
+        groups
+            .flat_map(|group| &group.channels)
+            .for_each(|channel| taken[channel.id.number as usize] = true);
+        (1..chip::CHANNELS).find(|&number| !taken[number as usize])
+    }
+
+    pub fn add_channel(&mut self, group_id: GroupId, setup: ChannelSetup) -> ChannelId {
+        let id = ChannelId { group: group_id, number: setup.number };
+        let group = self.group(group_id);
+        group.channels.push(Channel::new(id, group.engine, setup));
+        id
+    }
+
+    pub fn channel(&mut self, id: ChannelId) -> &mut Channel {
+        let mut channels = self.group(id.group).channels.iter_mut();
+        channels.find(|channel| channel.id == id).expect("an RM object names it")
+    }
+
+    pub fn space_of(&mut self, id: ChannelId) -> &Arc<AddressSpace> {
+        let subcontext = self.channel(id).subcontext();
+        &self.group(id.group).context.subcontexts[subcontext].space
+    }
+
+    /// Stops a channel, and abandons the grids that it launched.
+    pub fn unbind_channel(&mut self, id: ChannelId) {
+        self.channel(id).unbind();
+        self.common.grids.cancel(|launch| launch.channel == id);
+        self.group(id.group).context.abandon(id);
+    }
+
+    pub fn remove_channel(&mut self, id: ChannelId) {
+        self.unbind_channel(id);
+        self.group(id.group).channels.retain(|channel| channel.id != id);
+    }
+}

@@ -1,0 +1,338 @@
+//! The life of a QMD: signalled by methods and by other QMDs, ready once nothing holds it back,
+//! started, and completed with its releases. Ready QMDs are in no order, even from one channel.
+//!
+//! The rules are inferred from the names of the fields and from how NVIDIA's driver uses them. Like
+//! the hardware, the model keeps a QMD's working state in its `HW_ONLY` fields.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fmt;
+use std::sync::Arc;
+use std::time::Instant;
+
+use nv_abi::class::engine;
+use nv_abi::compute::{self, send_signaling_pcas2_b as pcas};
+use nv_abi::qmd::{self, Qmd, dependent_action};
+use zerocopy::IntoBytes;
+
+use super::fault::{Doing, Fault};
+use super::registers::Registers;
+use super::semaphore::{Operation, Release};
+use super::{ChannelId, Common, GroupId, Signal, launch};
+use crate::chip;
+use crate::space::AddressSpace;
+
+/// The word that holds both `HW_ONLY` fields.
+const STATE_WORD: usize = qmd::HW_ONLY_DEPENDENCE_COUNTER.lo as usize / 32;
+/// How many grids may run at once.
+const MOST_RUNNING: usize = 128;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    Nothing,
+    Invalidate,
+    /// Takes the QMD afresh from memory, with its own counter and its own need to be scheduled.
+    Load,
+    /// As `Load`, but waits to be scheduled whatever the QMD says.
+    LoadAndHold,
+    Schedule,
+    Decrement,
+    Increment,
+}
+
+impl Action {
+    pub fn of_pcas(action: u32) -> Result<Self, Fault> {
+        Ok(match action {
+            pcas::NOP | pcas::PREFETCH => Self::Nothing,
+            pcas::INVALIDATE => Self::Invalidate,
+            pcas::SCHEDULE | pcas::PREFETCH_SCHEDULE => Self::Schedule,
+            pcas::INVALIDATE_COPY_SCHEDULE | pcas::INVALIDATE_PREFETCH_COPY_SCHEDULE => Self::Load,
+            pcas::INVALIDATE_PREFETCH_COPY_FORCE_REQUIRE_SCHEDULING => Self::LoadAndHold,
+            pcas::DECREMENT_DEPENDENCE => Self::Decrement,
+            pcas::INCREMENT_DEPENDENCE => Self::Increment,
+            _ => return Err(Fault::class(format!("the model lacks PCAS action {action:#x}"))),
+        })
+    }
+
+    fn of_dependent(action: u64) -> Result<Self, Fault> {
+        Ok(match action {
+            dependent_action::SCHEDULE => Self::Schedule,
+            dependent_action::INVALIDATE_COPY_SCHEDULE => Self::Load,
+            dependent_action::DECREMENT_DEPENDENCE => Self::Decrement,
+            _ => return Err(Fault::class(format!("the model lacks dependent action {action}"))),
+        })
+    }
+}
+
+/// The channel that set a QMD going, directly or through other QMDs.
+#[derive(Clone, Copy)]
+pub struct Origin {
+    pub channel: ChannelId,
+    pub subcontext: usize,
+}
+
+/// A QMD that is ready or running.
+pub struct Launch {
+    pub address: u64,
+    pub qmd: Qmd,
+    pub channel: ChannelId,
+    subcontext: usize,
+    not_before: Option<Instant>,
+    /// The first and last address of the local memory that it was started with.
+    pub local_memory: Option<[u64; 2]>,
+}
+
+impl fmt::Display for Launch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (number, entry) = (self.channel.number, qmd::PROGRAM_ADDRESS.get(&self.qmd));
+        write!(f, "channel {number}: kernel at {entry:#x} (QMD {:#x})", self.address)
+    }
+}
+
+/// The state that the channels of one context share have in common.
+pub struct Subcontext {
+    pub space: Arc<AddressSpace>,
+    pub registers: Registers,
+    /// How many of the context's active QMDs are its own.
+    active: usize,
+}
+
+struct Active {
+    origin: Origin,
+    /// The latch that it arrives at when it ends.
+    latch: Option<u64>,
+}
+
+/// The compute state of a channel group.
+pub struct Context {
+    pub gpu: usize,
+    pub group: GroupId,
+    pub subcontexts: Vec<Subcontext>,
+    /// In the unkind mode, what the caches hold until it is invalidated. By address.
+    pub stale_qmds: BTreeMap<u64, Qmd>,
+    pub stale_banks: launch::BankCache,
+    ready: VecDeque<Box<Launch>>,
+    /// The ready and running QMDs, by address.
+    active: BTreeMap<u64, Active>,
+}
+
+impl Context {
+    pub fn new(gpu: usize, group: GroupId) -> Self {
+        Self {
+            gpu,
+            group,
+            subcontexts: Vec::new(),
+            stale_qmds: BTreeMap::new(),
+            stale_banks: BTreeMap::new(),
+            ready: VecDeque::new(),
+            active: BTreeMap::new(),
+        }
+    }
+
+    pub fn add_subcontext(&mut self, space: Arc<AddressSpace>) -> Option<usize> {
+        let index =
+            Some(self.subcontexts.len()).filter(|&index| index < chip::SUBCONTEXTS as usize)?;
+        self.subcontexts.push(Subcontext { space, registers: Registers::default(), active: 0 });
+        Some(index)
+    }
+
+    pub fn is_idle(&self, subcontext: usize) -> bool {
+        self.subcontexts[subcontext].active == 0
+    }
+
+    pub fn is_wholly_idle(&self) -> bool {
+        self.active.is_empty()
+    }
+
+    pub fn has_trap_handler(&self, launch: &Launch) -> bool {
+        self.subcontexts[launch.subcontext].registers.address(compute::SET_TRAP_HANDLER_A) != 0
+    }
+
+    pub fn signal(
+        &mut self,
+        address: u64,
+        action: Action,
+        origin: Origin,
+        common: &mut Common,
+    ) -> Result<(), Fault> {
+        if matches!(action, Action::Invalidate | Action::Load | Action::LoadAndHold) {
+            self.stale_qmds.remove(&address);
+        }
+        if matches!(action, Action::Nothing | Action::Invalidate) {
+            return Ok(());
+        }
+        if self.active.contains_key(&address) {
+            return Err(Fault::scheduler(
+                22,
+                format_args!("the QMD at {address:#x} is sent again while it is active"),
+            ));
+        }
+        let space = &self.subcontexts[origin.subcontext].space;
+        let in_memory: Qmd = space.read(address).doing("QMD")?;
+        let mut words = in_memory;
+        if common.unkind.is_on() {
+            words = *self.stale_qmds.entry(address).or_insert(in_memory);
+            words[STATE_WORD] = in_memory[STATE_WORD];
+        }
+        if matches!(action, Action::Load | Action::LoadAndHold) {
+            reset_state(&mut words);
+        }
+        let mut counter = qmd::HW_ONLY_DEPENDENCE_COUNTER.get(&words);
+        let mut held = qmd::HW_ONLY_REQUIRE_SCHEDULING_PCAS.is_set(&words);
+        match action {
+            Action::LoadAndHold => held = true,
+            Action::Schedule => held = false,
+            Action::Increment => counter += 1,
+            Action::Decrement => {
+                let underflow = || {
+                    Fault::scheduler(
+                        36,
+                        format_args!("the QMD at {address:#x} has no dependence left"),
+                    )
+                };
+                (counter, held) = (counter.checked_sub(1).ok_or_else(underflow)?, false);
+            }
+            _ => {}
+        }
+        qmd::HW_ONLY_DEPENDENCE_COUNTER.set(&mut words, counter);
+        qmd::HW_ONLY_REQUIRE_SCHEDULING_PCAS.set(&mut words, held.into());
+        write_state(space, address, &words)?;
+        if counter == 0 && !held {
+            let latch = qmd::ARRIVE_AT_LATCH_VALID
+                .is_set(&words)
+                .then(|| qmd::ARRIVE_AT_LATCH_ID.get(&words));
+            self.active.insert(address, Active { origin, latch });
+            self.subcontexts[origin.subcontext].active += 1;
+            let Origin { channel, subcontext } = origin;
+            let not_before = common.unkind.delay();
+            let launch = Box::new(Launch {
+                address,
+                qmd: words,
+                channel,
+                subcontext,
+                not_before,
+                local_memory: None,
+            });
+            if common.unkind.overtakes() {
+                self.ready.push_front(launch)
+            } else {
+                self.ready.push_back(launch)
+            }
+        }
+        Ok(())
+    }
+
+    /// A grid that may overlap the one before it is held until that one has ended, which it must allow.
+    fn waits_on_latch(&self, launch: &Launch) -> bool {
+        let latch = Some(qmd::WAIT_ON_LATCH_ID.get(&launch.qmd));
+        qmd::WAIT_ON_LATCH_VALID.is_set(&launch.qmd)
+            && self
+                .active
+                .iter()
+                .any(|(&address, other)| other.latch == latch && address != launch.address)
+    }
+
+    /// Whether any QMD started.
+    pub fn start_ready(&mut self, common: &mut Common) -> Result<bool, Fault> {
+        let mut started = false;
+        for _ in 0..self.ready.len() {
+            if self.active.len() - self.ready.len() >= MOST_RUNNING {
+                break;
+            }
+            let mut launch = self.ready.pop_front().expect("counted above");
+            if !common.unkind.is_due(launch.not_before) || self.waits_on_latch(&launch) {
+                self.ready.push_back(launch);
+                continue;
+            }
+            started = true;
+            let banks = common.unkind.is_on().then_some(&mut self.stale_banks);
+            let subcontext = &self.subcontexts[launch.subcontext];
+            match launch::prepare(&mut launch, subcontext, banks)
+                .map_err(|fault| fault.within(&launch))?
+            {
+                Some(work) => {
+                    common.counts.grids += 1;
+                    common.grids.add(launch, work);
+                }
+                None => self.complete(&launch, common)?,
+            }
+        }
+        Ok(started)
+    }
+
+    pub fn complete(&mut self, launch: &Launch, common: &mut Common) -> Result<(), Fault> {
+        self.active.remove(&launch.address);
+        self.subcontexts[launch.subcontext].active -= 1;
+        self.release_and_signal(launch, common).map_err(|fault| fault.within(launch))
+    }
+
+    fn release_and_signal(&mut self, launch: &Launch, common: &mut Common) -> Result<(), Fault> {
+        let space = &self.subcontexts[launch.subcontext].space;
+        let mut words = launch.qmd;
+        for address in launch.local_memory.into_iter().flatten() {
+            space
+                .check(address, 1, sass::Access::Write)
+                .doing("local memory, freed while in use")?;
+        }
+        if space.read::<Qmd>(launch.address).doing("QMD")? != words {
+            return Err(Fault::scheduler(
+                22,
+                "the QMD was rewritten while active, or without being invalidated",
+            ));
+        }
+        if qmd::SELF_COPY_ON_COMPLETION.is_set(&words) {
+            reset_state(&mut words);
+            write_state(space, launch.address, &words)?;
+        }
+        for i in (0..qmd::RELEASES).filter(|&i| qmd::RELEASE_ENABLE[i].is_set(&words)) {
+            let reduces = qmd::RELEASE_REDUCTION_ENABLE[i].is_set(&words);
+            let size = qmd::RELEASE_STRUCTURE_SIZE[i].get(&words);
+            let wide = qmd::RELEASE_PAYLOAD64B[i].is_set(&words);
+            if wide && size == qmd::structure_size::ONE_WORD {
+                return Err(Fault::class("a release of one word with a 64-bit payload"));
+            }
+            let release = Release {
+                address: qmd::RELEASE_SEMAPHORE_ADDR[i].get(&words),
+                payload: qmd::RELEASE_SEMAPHORE_PAYLOAD[i].get(&words),
+                operation: Operation::of_compute(
+                    reduces,
+                    qmd::RELEASE_REDUCTION_OP[i].get(&words) as u32,
+                ),
+                signed: qmd::RELEASE_REDUCTION_FORMAT[i].is_set(&words),
+                wide,
+                timestamp: size == qmd::structure_size::FOUR_WORDS,
+            };
+            release.perform(space)?;
+            if qmd::RELEASE_TRAP_TYPE[i].is_set(&words) {
+                common.signals.push((self.gpu, Signal::Interrupt { engine: engine::GRAPHICS }));
+            }
+        }
+        let origin = Origin { channel: launch.channel, subcontext: launch.subcontext };
+        for i in (0..qmd::DEPENDENTS).filter(|&i| qmd::DEPENDENT_QMD_ENABLE[i].is_set(&words)) {
+            let address = qmd::DEPENDENT_QMD_POINTER[i].get(&words) << compute::QMD_ADDRESS_SHIFT;
+            self.signal(
+                address,
+                Action::of_dependent(qmd::DEPENDENT_QMD_ACTION[i].get(&words))?,
+                origin,
+                common,
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Forgets what a stopped channel had set going.
+    pub fn abandon(&mut self, channel: ChannelId) {
+        self.ready.retain(|launch| launch.channel != channel);
+        for (_, gone) in self.active.extract_if(.., |_, active| active.origin.channel == channel) {
+            self.subcontexts[gone.origin.subcontext].active -= 1;
+        }
+    }
+}
+
+fn reset_state(words: &mut Qmd) {
+    qmd::HW_ONLY_DEPENDENCE_COUNTER.set(words, qmd::DEPENDENCE_COUNTER.get(words));
+    qmd::HW_ONLY_REQUIRE_SCHEDULING_PCAS.set(words, qmd::REQUIRE_SCHEDULING_PCAS.get(words));
+}
+
+fn write_state(space: &AddressSpace, address: u64, words: &Qmd) -> Result<(), Fault> {
+    space.write(address + 4 * STATE_WORD as u64, words[STATE_WORD].as_bytes()).doing("QMD")
+}

@@ -1,0 +1,344 @@
+//! Memory objects that cross clients and processes. Each process has a model of its own, so what
+//! is shared must describe itself:
+//!
+//! - An export descriptor is replaced by a new description of the exporter's heap, positioned at a
+//!   table of the exported pieces and holding them alive. It can be passed on like the real one.
+//! - `RM_SHARE` leaves a ticket: an empty file whose name says where the piece lies. The process that
+//!   duplicates the object finds it in `/proc`, by the process id in the client's handle.
+
+use std::ffi::CString;
+use std::fs::File;
+use std::io::{self, Seek, SeekFrom};
+use std::mem::ManuallyDrop;
+use std::ops::Range;
+use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::sync::Arc;
+
+use nv_abi::escape::{self, SharePolicy};
+use nv_abi::{Handle, Status, class, ctrl};
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
+
+use super::Kind;
+use super::objects::process_of;
+use crate::files::{FileId, Node};
+use crate::memory::{self, Memory, Place};
+use crate::model::Model;
+use crate::refusal::{Answer, OrRefuse, ensure, refuse};
+use crate::sys::checked;
+
+const MAGIC: [u8; 8] = *b"softgpu1";
+const TICKET: &str = "softgpu-share";
+
+/// The head of an export table. `max_objects` pieces follow it.
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Header {
+    magic: [u8; 8],
+    gpu: u32,
+    max_objects: u32,
+    metadata: [u8; 64],
+}
+
+/// Some memory's bytes in its heap; empty for a slot that holds none.
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Piece {
+    start: u64,
+    end: u64,
+    /// Its GPU plus one; 0 for system memory.
+    home: u64,
+}
+
+impl Piece {
+    fn of(memory: &Memory) -> Answer<Self> {
+        let Range { start, end } = memory.share().or_refuse(
+            Status::NOT_SUPPORTED,
+            "only memory that this process allocated can be shared",
+        )?;
+        system(memory.hold_own())?;
+        Ok(Self {
+            start,
+            end,
+            home: if let Place::Video(gpu) = memory.place { gpu as u64 + 1 } else { 0 },
+        })
+    }
+
+    fn place(self) -> Place {
+        self.home.checked_sub(1).map_or(Place::System, |gpu| Place::Video(gpu as usize))
+    }
+}
+
+fn system<T>(result: io::Result<T>) -> Answer<T> {
+    result.ok().or_refuse(Status::OPERATING_SYSTEM, "a system call of the model failed")
+}
+
+/// An export descriptor, which stays the program's.
+struct Export {
+    file: ManuallyDrop<File>,
+    at: u64,
+    header: Header,
+}
+
+impl Export {
+    fn open(fd: RawFd) -> Answer<Self> {
+        let read = || {
+            // SAFETY: never closed here; if `fd` is not open, the calls on it only fail.
+            let mut file =
+                ManuallyDrop::new(unsafe { File::from_raw_fd(Some(fd).filter(|&fd| fd >= 0)?) });
+            let at = file.stream_position().ok()?;
+            let mut header = Header::new_zeroed();
+            file.read_exact_at(header.as_mut_bytes(), at).ok()?;
+            (header.magic == MAGIC).then_some(Self { file, at, header })
+        };
+        read().or_refuse(Status::INVALID_PARAMETER, "not an export descriptor")
+    }
+
+    fn slot(&self, index: usize) -> Answer<u64> {
+        ensure(
+            index < self.header.max_objects as usize,
+            Status::OUT_OF_RANGE,
+            "beyond the export's slots",
+        )?;
+        Ok(self.at + (size_of::<Header>() + index * size_of::<Piece>()) as u64)
+    }
+
+    fn get(&self, index: usize) -> Answer<Option<Piece>> {
+        let mut piece = Piece::default();
+        system(self.file.read_exact_at(piece.as_mut_bytes(), self.slot(index)?))?;
+        Ok((piece.start < piece.end).then_some(piece))
+    }
+
+    fn set(&self, index: usize, piece: Option<Piece>) -> Answer {
+        if let Some(old) = self.get(index)? {
+            system(memory::let_go(self.file.as_raw_fd(), old.start..old.end))?;
+        }
+        if let Some(piece) = piece {
+            system(memory::hold(self.file.as_raw_fd(), piece.start..piece.end))?;
+        }
+        system(self.file.write_all_at(piece.unwrap_or_default().as_bytes(), self.slot(index)?))
+    }
+}
+
+pub fn export_info(p: &mut ctrl::GetExportObjectInfo) -> Answer {
+    let Header { gpu, max_objects, metadata, .. } = Export::open(p.fd)?.header;
+    (p.device_instance, p.gpu_instance_id, p.max_objects, p.metadata) =
+        (gpu, u32::MAX, max_objects as u16, metadata);
+    Ok(())
+}
+
+impl Model {
+    /// Turns a fresh control descriptor into an export with empty slots.
+    fn become_export(
+        &mut self,
+        fd: RawFd,
+        gpu: usize,
+        max_objects: u16,
+        metadata: [u8; 64],
+    ) -> Answer<Export> {
+        ensure(max_objects != 0, Status::INVALID_ARGUMENT, "an export without slots")?;
+        ensure(Export::open(fd).is_err(), Status::STATE_IN_USE, "already an export descriptor")?;
+        let is_control =
+            self.files.id(fd).is_some_and(|file| self.files[file].node == Node::Control);
+        ensure(is_control, Status::INVALID_PARAMETER, "not a control descriptor")?;
+        let size = (size_of::<Header>() + usize::from(max_objects) * size_of::<Piece>()) as u64;
+        let table = self.heap.reserve(size);
+        let table = table..table + size.next_multiple_of(crate::sys::PAGE);
+        let header =
+            Header { magic: MAGIC, gpu: gpu as u32, max_objects: max_objects.into(), metadata };
+        let mut file = system(memory::reopen(self.heap.file().as_raw_fd()))?;
+        system(memory::hold(file.as_raw_fd(), table.clone()))?;
+        system(file.write_all_at(header.as_bytes(), table.start))?;
+        system(file.seek(SeekFrom::Start(table.start)))?;
+        self.heap.release(table, true);
+        self.close(fd);
+        // SAFETY: takes no pointers; the program gave `fd` to be made into this.
+        system(checked(unsafe {
+            let close_on_exec = libc::fcntl(fd, libc::F_GETFD) & libc::FD_CLOEXEC != 0;
+            libc::dup3(file.as_raw_fd(), fd, if close_on_exec { libc::O_CLOEXEC } else { 0 })
+        }))?;
+        Export::open(fd)
+    }
+
+    pub(super) fn export_object(
+        &mut self,
+        client: Handle,
+        p: &mut ctrl::ExportObjectToFd,
+    ) -> Answer {
+        ensure(
+            p.object.r#type == ctrl::ExportObject::TYPE_RM,
+            Status::INVALID_PARAMETER,
+            "not an RM object",
+        )?;
+        let gpu = self.rm.gpu_of(client, p.object.h_device)?;
+        let piece = Piece::of(self.rm.memory(client, p.object.h_object)?)?;
+        self.become_export(p.fd, gpu, 1, [0; 64])?.set(0, Some(piece))
+    }
+
+    pub(super) fn create_export(
+        &mut self,
+        client: Handle,
+        p: &mut ctrl::CreateExportObjectFd,
+    ) -> Answer {
+        let gpu = self.rm.gpu_of(client, p.h_device)?;
+        self.become_export(p.fd, gpu, p.max_objects, p.metadata).map(drop)
+    }
+
+    pub(super) fn export_objects(
+        &mut self,
+        client: Handle,
+        p: &mut ctrl::ExportObjectsToFd,
+    ) -> Answer {
+        let gpu = self.rm.gpu_of(client, p.h_device)?;
+        let handles = p
+            .objects
+            .get(..p.num_objects.into())
+            .or_refuse(Status::INVALID_ARGUMENT, "too many objects")?;
+        let export = Export::open(p.fd)
+            .or_else(|_| self.become_export(p.fd, gpu, p.max_objects, p.metadata))?;
+        let same_heap =
+            system(export.file.metadata())?.ino() == system(self.heap.file().metadata())?.ino();
+        ensure(
+            same_heap,
+            Status::NOT_SUPPORTED,
+            "only the process that made an export can add to it",
+        )?;
+        for (index, &handle) in (p.index.into()..).zip(handles) {
+            let piece = (handle != 0).then(|| Piece::of(self.rm.memory(client, handle)?));
+            export.set(index, piece.transpose()?)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn import_object(
+        &mut self,
+        client: Handle,
+        p: &mut ctrl::ImportObjectFromFd,
+    ) -> Answer {
+        ensure(
+            p.object.r#type == ctrl::ExportObject::TYPE_RM,
+            Status::INVALID_PARAMETER,
+            "not an RM object",
+        )?;
+        let piece = Export::open(p.fd)?
+            .get(0)?
+            .or_refuse(Status::INVALID_PARAMETER, "the export is empty")?;
+        let memory = system(self.heap.import(p.fd, piece.start..piece.end, piece.place()))?;
+        self.adopt(client, p.object.h_parent, &mut p.object.h_object, memory)
+    }
+
+    pub(super) fn import_objects(
+        &mut self,
+        client: Handle,
+        p: &mut ctrl::ImportObjectsFromFd,
+    ) -> Answer {
+        const NONE: u8 = 0;
+        const VIDMEM: u8 = 1;
+        const SYSMEM: u8 = 2;
+        let export = Export::open(p.fd)?;
+        ensure(
+            usize::from(p.num_objects) <= p.objects.len(),
+            Status::INVALID_ARGUMENT,
+            "too many objects",
+        )?;
+        for i in 0..p.num_objects.into() {
+            p.object_types[i] = NONE;
+            if let Some(piece) = export.get(usize::from(p.index) + i)? {
+                let memory = system(self.heap.import(p.fd, piece.start..piece.end, piece.place()))?;
+                self.adopt(client, p.h_parent, &mut p.objects[i], memory)?;
+                p.object_types[i] = if piece.place() == Place::System { SYSMEM } else { VIDMEM };
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes a new object of memory that already exists.
+    fn adopt(
+        &mut self,
+        client: Handle,
+        parent: Handle,
+        handle: &mut Handle,
+        memory: Arc<Memory>,
+    ) -> Answer {
+        self.rm.gpu_of(client, parent)?;
+        *handle = self.rm.vacant_handle(client, *handle)?;
+        let class = if let Place::Video(_) = memory.place {
+            class::MEMORY_LOCAL_USER
+        } else {
+            class::MEMORY_SYSTEM
+        };
+        self.rm.insert(client, parent, *handle, class, Kind::Memory(memory));
+        Ok(())
+    }
+
+    pub(super) fn share(&mut self, file: FileId, p: &mut escape::Share) -> Answer {
+        self.check_client(file, p.h_client)?;
+        let policy = p.share_policy;
+        let memory = self.rm.memory(p.h_client, p.h_object)?;
+        let grants = policy.access_mask & SharePolicy::ACCESS_DUP_OBJECT != 0
+            && policy.action & SharePolicy::ACTION_REVOKE == 0
+            && policy.r#type != SharePolicy::TYPE_PID;
+        let ticket = if grants {
+            let Piece { start, end, home } = Piece::of(memory)?;
+            let only_for =
+                if policy.r#type == SharePolicy::TYPE_CLIENT { policy.target } else { 0 };
+            let heap = self.heap.file().as_raw_fd();
+            let name = format!(
+                "{TICKET} {} {} {only_for} {heap} {start} {end} {home}",
+                p.h_client, p.h_object
+            );
+            let name = CString::new(name).expect("digits and spaces");
+            // SAFETY: the name is a C string, and the new descriptor has no other owner.
+            Some(unsafe {
+                File::from_raw_fd(system(checked(libc::memfd_create(
+                    name.as_ptr(),
+                    libc::MFD_CLOEXEC,
+                )))? as RawFd)
+            })
+        } else {
+            None
+        };
+        self.rm.object_mut(p.h_client, p.h_object)?.ticket = ticket;
+        Ok(())
+    }
+
+    pub(super) fn duplicate(&mut self, file: FileId, p: &mut escape::DupObject) -> Answer {
+        self.check_client(file, p.h_client)?;
+        if self.rm.file_of(p.h_client_src).is_none() {
+            let memory = self.redeem_ticket(p)?;
+            return self.adopt(p.h_client, p.h_parent, &mut p.h_object, memory);
+        }
+        let source = self.rm.object(p.h_client_src, p.h_object_src)?;
+        let (class, kind @ (Kind::Memory(_) | Kind::VaSpace { .. })) =
+            (source.class, source.kind.clone())
+        else {
+            return refuse(Status::NOT_SUPPORTED, "the model duplicates only memory and VA spaces");
+        };
+        self.rm.gpu_of(p.h_client, p.h_parent)?;
+        p.h_object = self.rm.vacant_handle(p.h_client, p.h_object)?;
+        self.rm.insert(p.h_client, p.h_parent, p.h_object, class, kind);
+        Ok(())
+    }
+
+    fn redeem_ticket(&self, p: &escape::DupObject) -> Answer<Arc<Memory>> {
+        let folder = format!("/proc/{}/fd", process_of(p.h_client_src));
+        let entries =
+            std::fs::read_dir(&folder).ok().or_refuse(Status::INVALID_CLIENT, "no such client")?;
+        let prefix = format!("/memfd:{TICKET} {} {} ", p.h_client_src, p.h_object_src);
+        let ticket = entries.flatten().find_map(|entry| {
+            let link = std::fs::read_link(entry.path()).ok()?;
+            let numbers = link
+                .to_str()?
+                .strip_prefix(&prefix)?
+                .split(' ')
+                .map_while(|word| word.parse().ok());
+            <[u64; 5]>::try_from(numbers.collect::<Vec<_>>()).ok()
+        });
+        let ticket =
+            ticket.filter(|&[only_for, ..]| only_for == 0 || only_for == u64::from(p.h_client));
+        let [_, heap, start, end, home] =
+            ticket.or_refuse(Status::INSUFFICIENT_PERMISSIONS, "the object is not shared")?;
+        let heap = system(File::open(format!("{folder}/{heap}")))?;
+        system(self.heap.import(heap.as_raw_fd(), start..end, Piece { start, end, home }.place()))
+    }
+}

@@ -1,0 +1,185 @@
+//! A GPU's view of one virtual address space. Every access by a channel or a kernel comes through here.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::{Arc, RwLock};
+
+use sass::{Access, CodeCache, MemoryFault, Span};
+use zerocopy::{FromBytes, IntoBytes};
+
+use crate::memory::{Memory, Place};
+
+/// An access that the MMU refused.
+#[derive(Clone, Copy, Debug)]
+pub struct PageFault {
+    pub address: u64,
+    pub access: Access,
+    pub cause: MemoryFault,
+}
+
+#[derive(Clone)]
+struct Mapping {
+    end: u64,
+    memory: Arc<Memory>,
+    offset: u64,
+    writable: bool,
+}
+
+/// The bytes from some address to the end of its mapping, kept alive.
+pub struct Extent {
+    pub pointer: *mut u8,
+    pub len: u64,
+    _memory: Arc<Memory>,
+}
+
+#[derive(Default)]
+pub struct AddressSpace {
+    /// By first address; never overlapping.
+    mappings: RwLock<BTreeMap<u64, Mapping>>,
+    pub code: CodeCache,
+}
+
+impl AddressSpace {
+    /// Replaces whatever `range` showed.
+    pub fn map(&self, range: Range<u64>, memory: &Arc<Memory>, offset: u64, writable: bool) {
+        assert!(memory.holds(offset, range.end - range.start));
+        let writable = writable && memory.is_writable();
+        let mut mappings = self.mappings.write().expect("no panic under this lock");
+        cut(&mut mappings, &range);
+        mappings.insert(
+            range.start,
+            Mapping { end: range.end, memory: memory.clone(), offset, writable },
+        );
+    }
+
+    pub fn unmap(&self, range: Range<u64>) {
+        cut(&mut self.mappings.write().expect("no panic under this lock"), &range);
+    }
+
+    /// Removes every mapping of memory that lies in `place`.
+    pub fn unmap_place(&self, place: Place) {
+        let mut mappings = self.mappings.write().expect("no panic under this lock");
+        mappings.retain(|_, mapping| mapping.memory.place != place);
+    }
+
+    fn find(&self, address: u64, access: Access) -> Result<(u64, Mapping), PageFault> {
+        let mappings = self.mappings.read().expect("no panic under this lock");
+        let fault = |cause| Err(PageFault { address, access, cause });
+        match mappings.range(..=address).next_back().filter(|(_, mapping)| address < mapping.end) {
+            None => fault(MemoryFault::Unmapped),
+            Some((_, mapping)) if access != Access::Read && !mapping.writable => {
+                fault(MemoryFault::Denied)
+            }
+            Some((&start, mapping)) => Ok((start, mapping.clone())),
+        }
+    }
+
+    pub fn extent(&self, address: u64, access: Access) -> Result<Extent, PageFault> {
+        let (start, Mapping { end, memory, offset, .. }) = self.find(address, access)?;
+        let len = end - address;
+        Ok(Extent {
+            pointer: memory.pointer(offset + (address - start), len),
+            len,
+            _memory: memory,
+        })
+    }
+
+    /// Calls `visit` with each contiguous part of `len` bytes: its offset, pointer and length.
+    fn each_part(
+        &self,
+        address: u64,
+        len: usize,
+        access: Access,
+        mut visit: impl FnMut(usize, *mut u8, usize),
+    ) -> Result<(), PageFault> {
+        let mut done = 0;
+        while done < len {
+            let extent = self.extent(address.wrapping_add(done as u64), access)?;
+            let step = (len - done).min(extent.len as usize);
+            visit(done, extent.pointer, step);
+            done += step;
+        }
+        Ok(())
+    }
+
+    pub fn check(&self, address: u64, len: u64, access: Access) -> Result<(), PageFault> {
+        self.each_part(address, len as usize, access, |_, _, _| {})
+    }
+
+    pub fn read_into(&self, address: u64, bytes: &mut [u8]) -> Result<(), PageFault> {
+        self.each_part(address, bytes.len(), Access::Read, |at, from, len| {
+            // SAFETY: the part is mapped during this call, and `bytes` is the model's own buffer.
+            unsafe { bytes[at..at + len].as_mut_ptr().copy_from_nonoverlapping(from, len) }
+        })
+    }
+
+    pub fn read<T: FromBytes + IntoBytes>(&self, address: u64) -> Result<T, PageFault> {
+        let mut value = T::new_zeroed();
+        self.read_into(address, value.as_mut_bytes())?;
+        Ok(value)
+    }
+
+    pub fn write(&self, address: u64, bytes: &[u8]) -> Result<(), PageFault> {
+        self.each_part(address, bytes.len(), Access::Write, |at, to, len| {
+            // SAFETY: the part is mapped and writable during this call, and apart from `bytes`.
+            unsafe { to.copy_from_nonoverlapping(bytes[at..at + len].as_ptr(), len) }
+        })
+    }
+
+    /// Copies forwards, a part at a time.
+    pub fn copy(&self, to: u64, from: u64, len: u64) -> Result<(), PageFault> {
+        let mut done = 0;
+        while done < len {
+            let source = self.extent(from.wrapping_add(done), Access::Read)?;
+            let target = self.extent(to.wrapping_add(done), Access::Write)?;
+            let step = (len - done).min(source.len).min(target.len);
+            // SAFETY: both extents are alive and at least `step` long; `copy_from` allows overlap.
+            unsafe { target.pointer.copy_from(source.pointer, step as usize) };
+            done += step;
+        }
+        Ok(())
+    }
+}
+
+/// Removes `range`, keeping the parts of mappings that stick out of it.
+fn cut(mappings: &mut BTreeMap<u64, Mapping>, range: &Range<u64>) {
+    while let Some((&start, _)) =
+        mappings.range(..range.end).next_back().filter(|(_, mapping)| mapping.end > range.start)
+    {
+        let old = mappings.remove(&start).expect("just found");
+        if old.end > range.end {
+            mappings.insert(
+                range.end,
+                Mapping { offset: old.offset + (range.end - start), ..old.clone() },
+            );
+        }
+        if start < range.start {
+            mappings.insert(start, Mapping { end: range.start, ..old });
+        }
+    }
+}
+
+/// An address space as one turn of a kernel sees it: what it has touched stays alive until it ends.
+pub struct TurnView<'a> {
+    space: &'a AddressSpace,
+    touched: RefCell<BTreeMap<*const Memory, Arc<Memory>>>,
+}
+
+impl<'a> TurnView<'a> {
+    pub fn new(space: &'a AddressSpace) -> Self {
+        Self { space, touched: RefCell::default() }
+    }
+}
+
+// SAFETY: a span is a whole mapping that holds the address and allows the access, and `touched`
+// keeps its memory mapped for as long as the view lives.
+unsafe impl sass::Memory for TurnView<'_> {
+    fn translate(&self, address: u64, access: Access) -> Result<Span, MemoryFault> {
+        let (base, mapping) = self.space.find(address, access).map_err(|fault| fault.cause)?;
+        let len = mapping.end - base;
+        let host = mapping.memory.pointer(mapping.offset, len);
+        self.touched.borrow_mut().insert(Arc::as_ptr(&mapping.memory), mapping.memory);
+        Ok(Span { base, len, host })
+    }
+}

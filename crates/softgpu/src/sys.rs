@@ -1,0 +1,86 @@
+//! The system calls that the model makes for itself. Those that this library also exports are made
+//! raw, so that they never come back to it.
+
+use std::alloc::{GlobalAlloc, Layout};
+use std::ffi::{c_int, c_void};
+use std::io;
+
+pub const PAGE: u64 = 4096;
+
+/// # Safety
+///
+/// As `mmap(2)`: with `MAP_FIXED`, nothing may rely on what was there.
+pub unsafe fn mmap(
+    at: u64,
+    len: u64,
+    prot: c_int,
+    flags: c_int,
+    fd: c_int,
+    offset: u64,
+) -> io::Result<u64> {
+    let [prot, flags, fd] = [prot, flags, fd].map(libc::c_long::from);
+    // SAFETY: the caller's duty.
+    checked(unsafe { libc::syscall(libc::SYS_mmap, at, len, prot, flags, fd, offset) })
+}
+
+/// # Safety
+///
+/// Nothing may use the range afterwards.
+pub unsafe fn munmap(at: u64, len: u64) -> io::Result<u64> {
+    // SAFETY: the caller's duty.
+    checked(unsafe { libc::syscall(libc::SYS_munmap, at, len) })
+}
+
+/// Turns the C convention for failure into an error.
+pub fn checked(result: impl Into<i64>) -> io::Result<u64> {
+    u64::try_from(result.into()).map_err(|_| io::Error::last_os_error())
+}
+
+pub fn set_errno(errno: c_int) {
+    // SAFETY: the location is this thread's own.
+    unsafe { *libc::__errno_location() = errno };
+}
+
+/// glibc's own allocator, bypassing any that the program brings. Such an allocator calls `munmap`
+/// with its lock held, and `munmap` takes the model's lock, under which the model allocates. It
+/// also keeps the model out of a program's count of the driver's allocations.
+struct Glibc;
+
+#[global_allocator]
+static ALLOCATOR: Glibc = Glibc;
+
+/// What `malloc` aligns to.
+const MALLOC_ALIGNMENT: usize = 16;
+
+unsafe extern "C" {
+    fn __libc_memalign(alignment: usize, size: usize) -> *mut c_void;
+    fn __libc_calloc(count: usize, size: usize) -> *mut c_void;
+    fn __libc_free(pointer: *mut c_void);
+}
+
+// SAFETY: these are glibc's `memalign`, `calloc` and `free`, which meet the trait's contract.
+unsafe impl GlobalAlloc for Glibc {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: a layout's alignment is a power of two.
+        unsafe { __libc_memalign(layout.align(), layout.size()).cast() }
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: `calloc` aligns as `malloc` does; otherwise the new block is ours to clear.
+        unsafe {
+            if layout.align() <= MALLOC_ALIGNMENT {
+                return __libc_calloc(1, layout.size()).cast();
+            }
+            let block = self.alloc(layout);
+            if !block.is_null() {
+                block.write_bytes(0, layout.size());
+            }
+            block
+        }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, _: Layout) {
+        // SAFETY: the block came from one of the functions above.
+        unsafe { __libc_free(pointer.cast()) }
+    }
+}

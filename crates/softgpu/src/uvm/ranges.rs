@@ -1,0 +1,339 @@
+//! Ranges of addresses: external ones, into which RM's memory is mapped, and managed ones, which the
+//! CPU and every GPU see at once.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use nv_abi::Status;
+use nv_abi::uvm::*;
+
+use super::VaSpace;
+use crate::chip;
+use crate::files::FileId;
+use crate::gpu::GroupId;
+use crate::memory::{Memory, Place};
+use crate::model::{MapRequest, Model};
+use crate::refusal::{Answer, OrRefuse, ensure, refuse};
+use crate::space::AddressSpace;
+use crate::sys::PAGE;
+
+/// GPUs translate 57 bits.
+const ADDRESS_LIMIT: u64 = 1 << 57;
+
+static HAS_MANAGED_MEMORY: AtomicBool = AtomicBool::new(false);
+
+/// Until this is so, `munmap` need not tell the model.
+pub fn has_managed_memory() -> bool {
+    HAS_MANAGED_MEMORY.load(Ordering::Relaxed)
+}
+
+#[derive(Clone)]
+pub enum Use {
+    External,
+    Managed {
+        memory: Arc<Memory>,
+        offset: u64,
+    },
+    SemaphorePool(Arc<Memory>),
+    /// Where kernels would write to launch others. The model maps nothing there.
+    SchedulerWindow,
+    ContextBuffers(GroupId),
+}
+
+pub struct VaRange {
+    end: u64,
+    used_for: Use,
+}
+
+impl VaRange {
+    /// Maps the range on a GPU, if it is one that every GPU sees.
+    pub fn show_on(&self, base: u64, tables: &AddressSpace) {
+        match &self.used_for {
+            Use::Managed { memory, offset } => tables.map(base..self.end, memory, *offset, true),
+            Use::SemaphorePool(memory) => tables.map(base..self.end, memory, 0, true),
+            _ => {}
+        }
+    }
+}
+
+fn pages(base: u64, length: u64) -> Answer<Range<u64>> {
+    let end =
+        base.checked_add(length).filter(|&end| base != 0 && base < end && end <= ADDRESS_LIMIT);
+    let end = end.filter(|_| base.is_multiple_of(PAGE) && length.is_multiple_of(PAGE));
+    Ok(base..end.or_refuse(Status::INVALID_ADDRESS, "not a run of whole pages")?)
+}
+
+impl VaSpace {
+    fn all_page_tables(&self) -> impl Iterator<Item = &Arc<AddressSpace>> {
+        self.gpus.values().flatten()
+    }
+
+    /// The ranges that meet `span`, the last first.
+    fn overlapping(&self, span: Range<u64>) -> impl Iterator<Item = (u64, &VaRange)> {
+        let before_end = self.ranges.range(..span.end).rev().map(|(&base, range)| (base, range));
+        before_end.take_while(move |(_, range)| range.end > span.start)
+    }
+
+    fn containing(&self, span: Range<u64>) -> Option<(u64, &VaRange)> {
+        self.overlapping(span.clone())
+            .next()
+            .filter(|(base, range)| *base <= span.start && span.end <= range.end)
+    }
+
+    pub(super) fn add_range(&mut self, base: u64, length: u64, used_for: Use) -> Answer {
+        let span = pages(base, length)?;
+        ensure(
+            self.overlapping(span.clone()).next().is_none(),
+            Status::UVM_ADDRESS_IN_USE,
+            "overlaps another range",
+        )?;
+        let range = VaRange { end: span.end, used_for };
+        self.all_page_tables().for_each(|tables| range.show_on(base, tables));
+        self.ranges.insert(base, range);
+        Ok(())
+    }
+
+    /// Finds room for a group's context buffers within the given addresses, unless it has some there.
+    pub(super) fn place_context_buffers(
+        &mut self,
+        group: GroupId,
+        base: u64,
+        length: u64,
+    ) -> Answer<u64> {
+        let span = pages(base, length)?;
+        let is_own = |range: &VaRange| matches!(range.used_for, Use::ContextBuffers(owner) if owner == group);
+        if let Some((base, _)) = self.overlapping(span.clone()).find(|(_, range)| is_own(range)) {
+            return Ok(base);
+        }
+        let size = chip::CONTEXT_BUFFER_BYTES;
+        ensure(length >= size, Status::INVALID_ADDRESS, "too little room for the context buffers")?;
+        let starts = self.overlapping(span.clone()).map(|(_, range)| range.end).chain([base]);
+        let gaps = starts.filter(|&at| {
+            at + size <= span.end && self.overlapping(at..at + size).next().is_none()
+        });
+        let at = gaps
+            .min()
+            .or_refuse(Status::UVM_ADDRESS_IN_USE, "no free addresses for the context buffers")?;
+        self.add_range(at, size, Use::ContextBuffers(group))?;
+        Ok(at)
+    }
+
+    fn external(&self, base: u64, length: u64) -> Answer<Range<u64>> {
+        let span = pages(base, length)?;
+        let inside = matches!(
+            self.containing(span.clone()),
+            Some((_, VaRange { used_for: Use::External, .. }))
+        );
+        ensure(inside, Status::INVALID_ADDRESS, "not inside one external range")?;
+        Ok(span)
+    }
+
+    pub(super) fn check_managed(&self, base: u64, length: u64) -> Answer {
+        let span = pages(base, length)?;
+        let managed = self
+            .overlapping(span.clone())
+            .filter(|(_, range)| matches!(range.used_for, Use::Managed { .. }));
+        let covered: u64 =
+            managed.map(|(start, range)| range.end.min(span.end) - start.max(span.start)).sum();
+        ensure(covered == length, Status::INVALID_ADDRESS, "not all managed memory")
+    }
+
+    pub(super) fn validate(&self, p: &mut ValidateVaRange) -> Answer {
+        let exact = self.ranges.get(&p.base).is_some_and(|range| range.end - p.base == p.length);
+        ensure(exact, Status::INVALID_ADDRESS, "not exactly one range")
+    }
+
+    pub(super) fn unmap_external(&self, p: &mut UnmapExternal) -> Answer {
+        let span = self.external(p.base, p.length)?;
+        self.page_tables(&p.gpu_uuid).map(|(_, tables)| tables.unmap(span))
+    }
+
+    /// Takes away what each of two GPUs has mapped of the other's memory.
+    pub(super) fn unmap_between(&self, (a, b): (usize, usize)) {
+        for (gpu, other) in [(a, b), (b, a)] {
+            self.gpus[&gpu].iter().for_each(|tables| tables.unmap_place(Place::Video(other)));
+        }
+    }
+
+    /// Release 580 also names the length.
+    pub(super) fn free(&mut self, base: u64, length: Option<u64>) -> Answer {
+        let range = self
+            .ranges
+            .get(&base)
+            .filter(|range| length.is_none_or(|length| length == range.end - base));
+        let range = range.or_refuse(Status::INVALID_ADDRESS, "not exactly one range")?;
+        if matches!(range.used_for, Use::Managed { .. } | Use::ContextBuffers(_)) {
+            return refuse(Status::INVALID_ARGUMENT, "this kind of range is not freed by a call");
+        }
+        self.all_page_tables().for_each(|tables| tables.unmap(base..range.end));
+        self.ranges.remove(&base);
+        Ok(())
+    }
+
+    /// Cuts `span` out of the managed ranges. Whether it met any.
+    fn unmap_managed(&mut self, span: &Range<u64>) -> bool {
+        let managed =
+            self.overlapping(span.clone()).filter_map(|(base, range)| match &range.used_for {
+                Use::Managed { memory, offset } => Some((base..range.end, memory.clone(), *offset)),
+                _ => None,
+            });
+        let managed: Vec<_> = managed.collect();
+        for (old, memory, offset) in &managed {
+            let gone = old.start.max(span.start)..old.end.min(span.end);
+            self.ranges.remove(&old.start);
+            for kept in [old.start..gone.start, gone.end..old.end]
+                .into_iter()
+                .filter(|kept| !kept.is_empty())
+            {
+                let used_for = Use::Managed {
+                    memory: memory.clone(),
+                    offset: offset + (kept.start - old.start),
+                };
+                self.ranges.insert(kept.start, VaRange { end: kept.end, used_for });
+            }
+            self.all_page_tables().for_each(|tables| tables.unmap(gone.clone()));
+        }
+        !managed.is_empty()
+    }
+}
+
+impl Model {
+    pub(super) fn map_external(&mut self, file: FileId, p: &mut MapExternalAllocation) -> Answer {
+        let space = &self.uvm.spaces[&file];
+        let span = space.external(p.base, p.length)?;
+        let gpus = p
+            .per_gpu_attributes
+            .get(..p.gpu_attributes_count as usize)
+            .filter(|gpus| !gpus.is_empty());
+        let gpus = gpus.or_refuse(Status::INVALID_ARGUMENT, "no GPU, or too many")?;
+        self.check_rm_fd(p.rm_ctrl_fd, p.h_client)?;
+        let memory = self.rm.memory(p.h_client, p.h_memory)?;
+        let fits = p.offset.is_multiple_of(PAGE) && memory.holds(p.offset, p.length);
+        ensure(fits, Status::INVALID_OFFSET, "misaligned, or beyond the end of the object")?;
+        let mut mappings = Vec::new();
+        for attributes in gpus {
+            let (gpu, tables) = space.page_tables(&attributes.gpu_uuid)?;
+            if let Place::Video(owner) = memory.place {
+                let reachable =
+                    owner == gpu || space.peers.contains(&(owner.min(gpu), owner.max(gpu)));
+                ensure(
+                    reachable,
+                    Status::INVALID_DEVICE,
+                    "the memory is another GPU's, and peer access is not enabled",
+                )?;
+            }
+            let writable = match attributes.gpu_mapping_type {
+                GpuMappingAttributes::DEFAULT => memory.is_writable(),
+                GpuMappingAttributes::READ_WRITE_ATOMIC | GpuMappingAttributes::READ_WRITE => true,
+                GpuMappingAttributes::READ_ONLY => false,
+                _ => return refuse(Status::INVALID_ARGUMENT, "an unknown mapping type"),
+            };
+            ensure(
+                !writable || memory.is_writable(),
+                Status::INVALID_ACCESS_TYPE,
+                "the pages are read-only",
+            )?;
+            mappings.push((tables, writable));
+        }
+        mappings
+            .iter()
+            .for_each(|(tables, writable)| tables.map(span.clone(), memory, p.offset, *writable));
+        Ok(())
+    }
+
+    pub(super) fn alloc_semaphore_pool(
+        &mut self,
+        file: FileId,
+        p: &mut AllocSemaphorePool,
+    ) -> Answer {
+        pages(p.base, p.length)?;
+        let memory = self.allocate(Place::System, p.length)?;
+        self.va_space(file).add_range(p.base, p.length, Use::SemaphorePool(memory))
+    }
+
+    /// Nothing moves, since managed memory has one home. The semaphore is released all the same.
+    pub(super) fn migrate(&mut self, file: FileId, p: &mut Migrate) -> Answer {
+        let space = &self.uvm.spaces[&file];
+        space.check_processor(&p.destination_uuid)?;
+        if p.length != 0 || p.semaphore_address == 0 {
+            space.check_managed(p.base, p.length)?;
+        }
+        if p.semaphore_address == 0 {
+            return ensure(
+                p.semaphore_payload == 0,
+                Status::INVALID_ARGUMENT,
+                "a payload without a semaphore",
+            );
+        }
+        ensure(
+            p.flags & Migrate::ASYNC != 0,
+            Status::INVALID_ARGUMENT,
+            "a semaphore needs an asynchronous migration",
+        )?;
+        let word = p.semaphore_address..p.semaphore_address.saturating_add(4);
+        match space.containing(word) {
+            Some((base, VaRange { used_for: Use::SemaphorePool(pool), .. }))
+                if p.semaphore_address.is_multiple_of(4) =>
+            {
+                self.hardware.release_for_uvm(
+                    pool.clone(),
+                    (p.semaphore_address - base) as usize,
+                    p.semaphore_payload,
+                );
+                Ok(())
+            }
+            _ => refuse(Status::INVALID_ADDRESS, "the semaphore is not a word of a semaphore pool"),
+        }
+    }
+
+    /// `mmap` of a UVM descriptor: new managed memory, or the CPU's view of a semaphore pool.
+    pub fn map_managed(&mut self, file: FileId, request: MapRequest) -> Answer<u64> {
+        let space = self
+            .uvm
+            .spaces
+            .get(&file)
+            .or_refuse(libc::EBADFD, "the descriptor is not initialised")?;
+        let fits = request.offset == request.at
+            && request.flags & libc::MAP_SHARED != 0
+            && request.prot == libc::PROT_READ | libc::PROT_WRITE;
+        ensure(
+            fits,
+            libc::EINVAL,
+            "managed memory is shared, readable and writable, with its address as the offset",
+        )?;
+        let length = request.length.checked_next_multiple_of(PAGE).unwrap_or(0);
+        let span = pages(request.at, length)?;
+        let there = space.overlapping(span.clone()).next();
+        let (memory, is_new) = match there {
+            None => (self.allocate(Place::Managed, length)?, true),
+            Some((base, VaRange { end, used_for: Use::SemaphorePool(pool) }))
+                if (base..*end) == span =>
+            {
+                (pool.clone(), false)
+            }
+            Some(_) => return refuse(libc::EADDRINUSE, "overlaps another range"),
+        };
+        let address = request.show(&memory, 0)?;
+        if address != request.at {
+            // SAFETY: the mapping was made just above, and nobody has been told of it.
+            let _ = unsafe { crate::sys::munmap(address, length) };
+            return refuse(libc::EINVAL, "the mapping did not land at its offset");
+        }
+        // SAFETY: changes only whether a child inherits the new mapping, which the module forbids.
+        unsafe { libc::madvise(address as _, length as usize, libc::MADV_DONTFORK) };
+        if is_new {
+            HAS_MANAGED_MEMORY.store(true, Ordering::Relaxed);
+            self.va_space(file).add_range(address, length, Use::Managed { memory, offset: 0 })?;
+        }
+        Ok(address)
+    }
+
+    /// The process is unmapping `span`.
+    pub fn unmap_managed(&mut self, span: Range<u64>) {
+        let span = span.start..span.end.checked_next_multiple_of(PAGE).unwrap_or(span.start);
+        for space in self.uvm.spaces.values_mut().filter(|_| !span.is_empty()) {
+            self.took_memory_away |= space.unmap_managed(&span);
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! The threads that play the GPU, one for each core. They are all alike: each steps the front end
+//! under the model's lock, then runs a slice of a kernel outside it.
+//!
+//! Nothing tells them of a doorbell, so while there is no work one of them keeps watch, at intervals
+//! that grow with the time since the last activity. The others sleep until it finds work for them.
+
+use std::sync::MutexGuard;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use crate::config::{CONFIG, give_up};
+use crate::gpu::Outcome;
+use crate::model::{INSIDE, Model, Shared};
+
+/// For this long after any activity, the watcher does not sleep at all.
+const SPIN: Duration = Duration::from_micros(60);
+/// After that it sleeps for this fraction of the time it has been idle,
+const NAP_DIVISOR: u32 = 8;
+/// within these bounds,
+const SHORTEST_NAP: Duration = Duration::from_micros(20);
+const LONGEST_NAP: Duration = Duration::from_millis(3);
+/// or this one, while kernels wait for each other or for the program.
+const LONGEST_BUSY_NAP: Duration = Duration::from_micros(200);
+const STACK_BYTES: usize = 8 << 20;
+
+pub struct Pace {
+    pub paused: bool,
+    started: bool,
+    last_activity: Instant,
+    /// The worker that keeps watch.
+    watcher: Option<usize>,
+    /// Workers that sleep until they are woken.
+    sleepers: usize,
+    /// Workers in the middle of a slice.
+    busy: usize,
+    /// Turns in a row in which a kernel only waited.
+    waits_in_a_row: usize,
+    /// Callers of `drain`, and how often the GPU has been seen to settle for them.
+    drainers: usize,
+    times_settled: u64,
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self {
+            paused: false,
+            started: false,
+            last_activity: Instant::now(),
+            watcher: None,
+            sleepers: 0,
+            busy: 0,
+            waits_in_a_row: 0,
+            drainers: 0,
+            times_settled: 0,
+        }
+    }
+}
+
+impl Pace {
+    /// A system call was made while there are channels: work is likely to follow.
+    pub fn expect_work(&mut self, shared: &'static Shared) {
+        if !std::mem::replace(&mut self.started, true) {
+            start(shared);
+        }
+        let now = Instant::now();
+        if now - self.last_activity > SHORTEST_NAP * NAP_DIVISOR * 4 && !self.paused {
+            shared.work.notify_all();
+        }
+        self.last_activity = self.last_activity.max(now - SPIN);
+    }
+}
+
+/// The program's signals are not for these threads.
+fn start(shared: &'static Shared) {
+    // SAFETY: the sets are initialised before use, and the caller's mask is put back.
+    unsafe {
+        let [mut all, mut before]: [libc::sigset_t; 2] = std::mem::zeroed();
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
+        for index in 0..CONFIG.threads {
+            let builder =
+                std::thread::Builder::new().name("softgpu".into()).stack_size(STACK_BYTES);
+            let work = move || {
+                let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+                    Worker::new(shared, index).run()
+                }));
+                // A GPU that has stopped would leave the program waiting for ever.
+                std::process::abort();
+            };
+            if let (Err(error), 0) = (builder.spawn(work), index) {
+                give_up(&format!("cannot start a thread: {error}"));
+            }
+        }
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+    }
+}
+
+/// Returns once nothing can advance without the program's help.
+pub fn drain(shared: &'static Shared) {
+    let mut model = shared.lock();
+    if model.pace.started {
+        model.pace.drainers += 1;
+        model.pace.waits_in_a_row = 0;
+        let before = model.pace.times_settled;
+        shared.work.notify_all();
+        model = shared
+            .settled
+            .wait_while(model, |model| model.pace.times_settled == before)
+            .expect("never poisoned");
+        model.pace.drainers -= 1;
+    }
+}
+
+type Guard = MutexGuard<'static, Model>;
+
+struct Worker {
+    shared: &'static Shared,
+    index: usize,
+    spare: Option<Box<sass::Cluster>>,
+}
+
+impl Worker {
+    fn new(shared: &'static Shared, index: usize) -> Self {
+        unsafe extern "C" {
+            fn fesetenv(environment: *const libc::c_void) -> libc::c_int;
+        }
+        /// glibc's `FE_DFL_ENV`.
+        const DEFAULT_ENVIRONMENT: isize = -1;
+        INSIDE.set(true);
+        // SAFETY: both change only this thread: it drops the program's rounding and flush-to-zero
+        // modes, and asks that its short naps be short.
+        unsafe {
+            fesetenv(DEFAULT_ENVIRONMENT as _);
+            libc::prctl(libc::PR_SET_TIMERSLACK, 1000 as libc::c_ulong);
+        }
+        Self { shared, index, spare: None }
+    }
+
+    fn run(&mut self) -> ! {
+        let mut model = self.shared.lock_for_worker();
+        loop {
+            model = if model.pace.paused && model.pace.drainers == 0 {
+                self.sleep(model)
+            } else {
+                self.work(model)
+            };
+        }
+    }
+
+    fn work(&mut self, mut model: Guard) -> Guard {
+        let advanced = model.hardware.step();
+        model.deliver_signals();
+        if advanced {
+            model.pace.last_activity = Instant::now();
+            model.pace.waits_in_a_row = 0;
+        }
+        let all_wait = model.pace.waits_in_a_row >= model.hardware.common.grids.round_length();
+        let task = if all_wait && !advanced { None } else { model.hardware.common.grids.take() };
+        let Some(mut task) = task else {
+            return if advanced { self.give_way(model) } else { self.rest(model, all_wait) };
+        };
+        model.pace.watcher = None;
+        if model.pace.sleepers != 0 && model.hardware.common.grids.could_use_help() {
+            self.shared.work.notify_one();
+        }
+        model.pace.busy += 1;
+        drop(model);
+        let turn = self.shared.turns.read();
+        let outcome = task.run(&mut self.spare);
+        drop(turn);
+        let mut model = self.lock_after_callers();
+        model.pace.busy -= 1;
+        if matches!(outcome, Outcome::Waiting) {
+            model.pace.waits_in_a_row += 1;
+        } else {
+            model.pace.waits_in_a_row = 0;
+            model.pace.last_activity = Instant::now();
+        }
+        model.hardware.end_turn(task, outcome);
+        model.deliver_signals();
+        model
+    }
+
+    fn lock_after_callers(&self) -> Guard {
+        while self.shared.callers.load(Ordering::Relaxed) != 0 {
+            std::thread::yield_now();
+        }
+        self.shared.lock_for_worker()
+    }
+
+    fn give_way(&self, model: Guard) -> Guard {
+        drop(model);
+        self.lock_after_callers()
+    }
+
+    /// There is nothing for this worker to do now. With `all_wait`, no kernel is getting anywhere.
+    fn rest(&self, mut model: Guard, all_wait: bool) -> Guard {
+        let is_delaying = model.hardware.common.unkind.is_delaying();
+        let has_grids = !model.hardware.common.grids.is_empty();
+        let pace = &mut model.pace;
+        if pace.drainers != 0 && all_wait && pace.busy == 0 && !is_delaying {
+            pace.times_settled += 1;
+            self.shared.settled.notify_all();
+        }
+        // A busy worker looks at the front end after each slice.
+        if pace.busy != 0 || *pace.watcher.get_or_insert(self.index) != self.index {
+            return self.sleep(model);
+        }
+        pace.waits_in_a_row = 0;
+        let idle = pace.last_activity.elapsed();
+        if idle < SPIN {
+            drop(model);
+            (0..32).for_each(|_| std::hint::spin_loop());
+            return self.lock_after_callers();
+        }
+        let longest = if has_grids || is_delaying { LONGEST_BUSY_NAP } else { LONGEST_NAP };
+        let nap = (idle / NAP_DIVISOR).clamp(SHORTEST_NAP, longest);
+        self.shared.work.wait_timeout(model, nap).expect("never poisoned").0
+    }
+
+    fn sleep(&self, mut model: Guard) -> Guard {
+        model.pace.watcher.take_if(|watcher| *watcher == self.index);
+        model.pace.sleepers += 1;
+        let mut model = self.shared.work.wait(model).expect("never poisoned");
+        model.pace.sleepers -= 1;
+        model
+    }
+}
