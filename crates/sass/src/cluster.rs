@@ -1,9 +1,16 @@
 //! A cluster of blocks: the unit of scheduling.
 
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::Instant;
 
-use crate::{CodeCache, Fault, FaultKind, Grid, Memory};
+use crate::barrier::{Barrier, NAMED_BARRIERS};
+use crate::code::Fetcher;
+use crate::grid::unflatten;
+use crate::host::IeeeMode;
+use crate::lanes::LANES;
+use crate::machine::{BlockId, Machine, SharedMemory};
+use crate::warp::{Status, Warp};
+use crate::{CodeCache, Fault, Grid, Memory};
 
 /// How a turn ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,42 +19,157 @@ pub enum Turn {
     Finished,
     /// The budget ran out.
     Yielded,
-    /// The threads seem to wait for something outside the cluster: they sleep, poll memory or a
-    /// clock, or wait for the preceding grid. Run something else, then come back.
+    /// The threads wait for something outside the cluster: they sleep or poll memory. Run something
+    /// else, then come back.
     Waiting,
 }
 
-/// The time that kernels read from `%globaltimer`: nanoseconds since 1970.
-pub fn global_timer_ns() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_nanos() as u64)
+struct Block {
+    id: BlockId,
+    barriers: [Barrier; NAMED_BARRIERS],
+    live_warps: u32,
+}
+
+impl Block {
+    /// Acts on the status with which `warps[index]` stopped.
+    fn settle(&mut self, warps: &mut [Warp], index: usize) {
+        let warp = &mut warps[index];
+        match warp.status {
+            Status::AtBarrier => {
+                let barrier = warp.arrival.barrier;
+                self.barriers[barrier].arrive(&warp.arrival, warp.flow.alive);
+                warp.arrival.votes = 0;
+                if !warp.arrival.waits {
+                    warp.flow.pass_block_barrier();
+                    warp.status = Status::Ready;
+                }
+                self.try_open(barrier, warps);
+            }
+            Status::Exited => {
+                self.live_warps -= 1;
+                (0..NAMED_BARRIERS).for_each(|barrier| self.try_open(barrier, warps));
+            }
+            _ => {}
+        }
+    }
+
+    fn try_open(&mut self, barrier: usize, warps: &mut [Warp]) {
+        let Some(tally) = self.barriers[barrier].try_open(self.live_warps, warps.len() as u32)
+        else {
+            return;
+        };
+        for warp in warps {
+            if warp.status == Status::AtBarrier && warp.arrival.barrier == barrier {
+                warp.flow.pass_block_barrier();
+                (warp.status, warp.tally) = (Status::Ready, tally);
+            }
+        }
+    }
 }
 
 /// The state of one running cluster. Reuse it: `start` keeps its buffers.
 #[derive(Default)]
 pub struct Cluster {
-    entry: u64,
+    grid: Option<Arc<Grid>>,
+    blocks: Vec<Block>,
+    /// The warps of each block in turn, then spare ones from larger launches.
+    warps: Vec<Warp>,
+    block_warps: usize,
+    shared: SharedMemory,
+    next_warp: usize,
+    executed: u64,
 }
 
 impl Cluster {
     /// Becomes cluster `index` of `grid`, counted along x first, with every thread at the entry.
-    pub fn start(&mut self, grid: &Arc<Grid>, _index: u64) {
-        self.entry = grid.entry;
+    pub fn start(&mut self, grid: &Arc<Grid>, index: u64) {
+        if !self.grid.as_ref().is_some_and(|old| Arc::ptr_eq(old, grid)) {
+            self.grid = Some(Arc::clone(grid));
+        }
+        let shape = grid.cluster_dim.map(|n| n.max(1));
+        let size: u32 = shape.iter().product();
+        let position = unflatten(index, grid.clusters());
+        self.block_warps = (grid.block_threads() as usize).div_ceil(LANES);
+        self.blocks.clear();
+        self.blocks.extend((0..size).map(|rank| {
+            let within = unflatten(rank.into(), shape);
+            let serial = index * u64::from(size) + u64::from(rank);
+            let id = BlockId {
+                index: [0, 1, 2].map(|axis| position[axis] * shape[axis] + within[axis]),
+                rank,
+                sm: grid.sm_of(serial),
+            };
+            Block { id, barriers: Default::default(), live_warps: self.block_warps as u32 }
+        }));
+        let count = self.blocks.len() * self.block_warps;
+        self.warps.resize_with(count.max(self.warps.len()), Warp::default);
+        for (index, warp) in self.warps[..count].iter_mut().enumerate() {
+            warp.start(grid, (index % self.block_warps) as u32);
+        }
+        self.shared.reset(size, grid.shared_bytes);
+        (self.next_warp, self.executed) = (0, 0);
+    }
+
+    /// Warp instructions executed since `start`.
+    pub fn executed(&self) -> u64 {
+        self.executed
     }
 
     /// Runs about `budget` warp instructions, sharing them fairly among the warps.
     pub fn run(
         &mut self,
-        _memory: &dyn Memory,
-        _code: &CodeCache,
-        _budget: u64,
+        memory: &dyn Memory,
+        code: &CodeCache,
+        budget: u64,
     ) -> Result<Turn, Box<Fault>> {
-        let kind = FaultKind::Unsupported { encoding: 0, reason: "no instruction is built yet" };
-        Err(Box::new(Fault {
-            kind,
-            pc: self.entry,
-            instruction: "?",
-            block: [0; 3],
-            thread: [0; 3],
-        }))
+        let Some(grid) = &self.grid else { return Ok(Turn::Finished) };
+        let _ieee = IeeeMode::enter();
+        let mut machine = Machine::new(grid, memory, &mut self.shared);
+        let mut code = Fetcher::new(code, memory);
+        let warps = &mut self.warps[..self.blocks.len() * self.block_warps];
+        let limit = self.executed.saturating_add(budget);
+        // Warps visited since one last did anything but wait.
+        let mut idle = 0;
+        while idle < warps.len() {
+            if self.executed >= limit && idle == 0 {
+                return Ok(Turn::Yielded);
+            }
+            let index = self.next_warp;
+            self.next_warp = if index + 1 == warps.len() { 0 } else { index + 1 };
+            idle += 1;
+            if !can_run(warps, index) {
+                continue;
+            }
+            let rank = index / self.block_warps;
+            let block = &mut self.blocks[rank];
+            machine.block = block.id;
+            self.executed += warps[index].run(&mut machine, &mut code)?;
+            if !matches!(warps[index].status, Status::Polling | Status::Asleep { .. }) {
+                idle = 0;
+            }
+            let fellows = &mut warps[rank * self.block_warps..][..self.block_warps];
+            block.settle(fellows, index % self.block_warps);
+        }
+        let waits = |warp: &Warp| matches!(warp.status, Status::Polling | Status::Asleep { .. });
+        if warps.iter().any(waits) || (0..warps.len()).any(|index| can_run(warps, index)) {
+            return Ok(Turn::Waiting);
+        }
+        let Some(index) = warps.iter().position(|warp| warp.status != Status::Exited) else {
+            return Ok(Turn::Finished);
+        };
+        machine.block = self.blocks[index / self.block_warps].id;
+        Err(warps[index].stuck(&machine, "BAR"))
+    }
+}
+
+fn can_run(warps: &[Warp], index: usize) -> bool {
+    let warp = &warps[index];
+    match warp.status {
+        Status::Ready | Status::Polling => true,
+        Status::Asleep { until } => Instant::now() >= until,
+        Status::AtClusterBarrier => warps.iter().all(|other| {
+            other.status == Status::Exited || other.cluster_arrivals >= warp.cluster_arrivals
+        }),
+        Status::AtBarrier | Status::Exited => false,
     }
 }

@@ -1,17 +1,129 @@
 //! Decoded code, by GPU address.
+//!
+//! Code is copied from memory a page at a time, and each instruction is decoded when it first runs.
+//! Like a real instruction cache, a page goes stale until the cache is invalidated.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::RwLock;
+
+use crate::decode::INSTRUCTION_BYTES;
+use crate::fault::FaultKind;
+use crate::host::Simd;
+use crate::isa::Instruction;
+use crate::memory::{Access, Memory};
+
+const PAGE_BYTES: u64 = 4096;
+const PAGE_INSTRUCTIONS: usize = (PAGE_BYTES / INSTRUCTION_BYTES) as usize;
+
+/// One page of code.
+pub struct Page {
+    base: u64,
+    simd: Simd,
+    /// The cache's epoch when `words` last matched memory.
+    checked: AtomicU64,
+    words: [u128; PAGE_INSTRUCTIONS],
+    decoded: [OnceLock<Instruction>; PAGE_INSTRUCTIONS],
+}
+
+impl Page {
+    #[inline(always)]
+    pub fn contains(&self, pc: u64) -> bool {
+        pc.wrapping_sub(self.base) < PAGE_BYTES
+    }
+
+    /// The instruction at `pc`, which lies in this page.
+    #[inline(always)]
+    pub fn instruction(&self, pc: u64) -> &Instruction {
+        let index = (pc / INSTRUCTION_BYTES) as usize % PAGE_INSTRUCTIONS;
+        self.decoded[index].get().unwrap_or_else(|| self.decode(index, pc))
+    }
+
+    #[cold]
+    fn decode(&self, index: usize, pc: u64) -> &Instruction {
+        self.decoded[index].get_or_init(|| Instruction::decode(self.words[index], pc, self.simd))
+    }
+}
 
 /// The instruction cache of one address space, shared by all threads.
-#[derive(Default)]
 pub struct CodeCache {
+    simd: Simd,
     epoch: AtomicU64,
+    pages: RwLock<HashMap<u64, Arc<Page>>>,
+}
+
+impl Default for CodeCache {
+    fn default() -> Self {
+        Self { simd: Simd::detect(), ..Self::portable() }
+    }
 }
 
 impl CodeCache {
+    /// A cache whose code uses no optional instructions of the host. It gives the same results.
+    pub fn portable() -> Self {
+        Self { simd: Simd::BASELINE, epoch: AtomicU64::new(0), pages: RwLock::default() }
+    }
+
     /// Makes later turns see the code that is in memory now. It is cheap: unchanged pages are
     /// compared, not decoded again.
     pub fn invalidate(&self) {
         self.epoch.fetch_add(1, Ordering::Release);
+    }
+
+    fn page(&self, memory: &dyn Memory, pc: u64) -> Result<Arc<Page>, FaultKind> {
+        let base = pc - pc % PAGE_BYTES;
+        let epoch = self.epoch.load(Ordering::Acquire);
+        let cached = self.pages.read().get(&base).cloned();
+        if let Some(page) = cached.as_ref().filter(|p| p.checked.load(Ordering::Relaxed) >= epoch) {
+            return Ok(Arc::clone(page));
+        }
+        let access = Access::Read;
+        let span = memory.translate(base, access).map_err(|cause| FaultKind::Mmu {
+            address: pc,
+            access,
+            cause,
+        })?;
+        // SAFETY: spans are readable and aligned, and consist of whole pages.
+        let words = unsafe {
+            span.host.add((base - span.base) as usize).cast::<[u128; PAGE_INSTRUCTIONS]>().read()
+        };
+        if let Some(page) = cached.filter(|page| page.words == words) {
+            page.checked.fetch_max(epoch, Ordering::Relaxed);
+            return Ok(page);
+        }
+        let page = Arc::new(Page {
+            base,
+            simd: self.simd,
+            checked: AtomicU64::new(epoch),
+            words,
+            decoded: [const { OnceLock::new() }; PAGE_INSTRUCTIONS],
+        });
+        self.pages.write().insert(base, Arc::clone(&page));
+        Ok(page)
+    }
+}
+
+/// The pages that one turn has used, so that jumps take no lock.
+pub struct Fetcher<'a> {
+    cache: &'a CodeCache,
+    memory: &'a dyn Memory,
+    recent: [Option<Arc<Page>>; 32],
+}
+
+impl<'a> Fetcher<'a> {
+    pub fn new(cache: &'a CodeCache, memory: &'a dyn Memory) -> Self {
+        Self { cache, memory, recent: Default::default() }
+    }
+
+    /// The page that holds `pc`.
+    #[inline(always)]
+    pub fn page(&mut self, pc: u64) -> Result<&Page, FaultKind> {
+        let slot = &mut self.recent[(pc / PAGE_BYTES) as usize % 32];
+        Ok(match slot.take().filter(|page| page.contains(pc)) {
+            Some(page) => slot.insert(page),
+            None => slot.insert(self.cache.page(self.memory, pc)?),
+        })
     }
 }

@@ -52,6 +52,8 @@ pub struct Grid {
     pub samplers: DescriptorPool,
     /// SMs of the GPU. Blocks are dealt to them in turn, which `%smid` shows.
     pub sm_count: u32,
+    /// The only SMs that blocks may be dealt to, if the launch is restricted.
+    pub sms: Option<Arc<[u32]>>,
 }
 
 impl Grid {
@@ -65,8 +67,22 @@ impl Grid {
         self.clusters().iter().map(|&n| u64::from(n)).product()
     }
 
+    /// The SM that the `serial`th block runs on.
+    pub(crate) fn sm_of(&self, serial: u64) -> u32 {
+        match self.sms.as_deref() {
+            Some(sms) if !sms.is_empty() => sms[(serial % sms.len() as u64) as usize],
+            _ => (serial % u64::from(self.sm_count.max(1))) as u32,
+        }
+    }
+
     /// Threads in a block.
     pub fn block_threads(&self) -> u32 {
         self.block_dim.iter().product()
     }
+}
+
+/// The coordinates of element `index` of a box, counted along x first.
+pub(crate) fn unflatten(index: u64, dim: [u32; 3]) -> [u32; 3] {
+    let [x, y, _] = dim.map(|n| u64::from(n.max(1)));
+    [index % x, index / x % y, index / (x * y)].map(|n| n as u32)
 }

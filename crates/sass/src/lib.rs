@@ -18,14 +18,30 @@
 //! The interpreter is strict: it checks every address, register and barrier, and an encoding that
 //! it does not know is a [`Fault`] that names it.
 
+#[macro_use]
+mod macros;
+
+mod address;
+mod barrier;
 mod cluster;
 mod code;
+mod convergence;
+mod decode;
 mod fault;
 mod grid;
+mod host;
+mod isa;
+mod lanes;
+mod machine;
 mod memory;
+mod numeric;
+mod registers;
+mod warp;
 
-pub use cluster::{Cluster, Turn, global_timer_ns};
+pub use cluster::{Cluster, Turn};
 pub use code::CodeCache;
+pub use decode::Operand;
 pub use fault::{Fault, FaultKind, Space};
 pub use grid::{CONSTANT_BANKS, DescriptorPool, Grid, LOCAL_WINDOW_BYTES, SHARED_WINDOW_BYTES};
+pub use isa::{Description, describe, global_timer_ns};
 pub use memory::{Access, Memory, MemoryFault, Span};

@@ -26,6 +26,14 @@ pub struct Span {
     pub host: *mut u8,
 }
 
+impl Span {
+    /// Whether `address` lies in the span.
+    #[inline(always)]
+    pub fn contains(&self, address: u64) -> bool {
+        address.wrapping_sub(self.base) < self.len
+    }
+}
+
 /// Why an address could not be translated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MemoryFault {

@@ -1,0 +1,379 @@
+//! A memory operand, and how a whole warp's accesses are checked and carried out.
+//!
+//! Nearly always all lanes fall in one span. They are then checked together, as 32-bit offsets into
+//! a window on it. Anything else, and every fault, goes lane by lane.
+
+use crate::decode::{Decoder, HAS_UNIFORM, SLOT_A};
+use crate::fault::{FaultKind, Space};
+use crate::host::Quad;
+use crate::isa::LaneFault;
+use crate::lanes::{ALL, LANES, Lanes, each, fill, first, has, join, union};
+use crate::machine::{Located, MAX_ACCESS_BYTES, Machine};
+use crate::memory::{Access, Span};
+use crate::registers::{Reg, Registers};
+use crate::warp::Warp;
+
+/// The usual place of an address's immediate part.
+pub const OFFSET: std::ops::Range<u32> = 40..64;
+
+/// The space that an instruction's addresses are in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Via {
+    Global,
+    /// Any space, told apart by the windows.
+    Generic,
+    Shared,
+    Local,
+}
+
+/// A register, plus a uniform register, plus an immediate.
+#[derive(Clone, Copy, Debug)]
+pub struct Address {
+    pub via: Via,
+    low: Reg,
+    high: Reg,
+    uniform: Reg,
+    offset: i64,
+}
+
+/// Where a 64-bit address keeps its fields, which varies between instructions.
+pub struct WideFields {
+    /// The uniform register.
+    pub uniform: u32,
+    /// Set when the register is a pair.
+    pub pair: u32,
+    /// Set when the uniform register is a cache-policy descriptor and no part of the address.
+    pub descriptor: u32,
+}
+
+impl Address {
+    /// A shared or local address.
+    pub fn narrow(via: Via, low: Reg, uniform: Reg, offset: i64) -> Self {
+        Self { via, low, high: Reg::ZERO, uniform, offset }
+    }
+
+    /// A global or generic address in a register pair.
+    pub fn pair(via: Via, low: Reg, offset: i64) -> Self {
+        Self { via, low, high: low.plus(1), uniform: Reg::ZERO, offset }
+    }
+
+    /// The usual shared or local address, whose uniform register, if any, is at `uniform_at`.
+    pub fn decode_narrow(d: &mut Decoder, via: Via, uniform_at: u32) -> Self {
+        let uniform = if d.flag(HAS_UNIFORM) { d.uniform_reg(uniform_at, 1) } else { Reg::ZERO };
+        Self::narrow(via, d.reg(SLOT_A, 1), uniform, d.signed(OFFSET))
+    }
+
+    /// A global or generic address.
+    pub fn decode_wide(d: &mut Decoder, via: Via, fields: &WideFields, offset: i64) -> Self {
+        let (mut uniform, mut pair) = (Reg::ZERO, true);
+        if d.flag(HAS_UNIFORM) {
+            let named = d.uniform_reg(fields.uniform, 2);
+            uniform = if d.flag(fields.descriptor) { Reg::ZERO } else { named };
+            pair = d.flag(fields.pair);
+        }
+        let low = d.general(SLOT_A, if pair { 2 } else { 1 });
+        Self { via, low, high: if pair { low.plus(1) } else { Reg::ZERO }, uniform, offset }
+    }
+
+    /// The address that one lane names.
+    #[inline(always)]
+    pub fn of(&self, r: &Registers, lane: usize) -> u64 {
+        let sum = join(r.row(self.low)[lane], r.row(self.high)[lane])
+            .wrapping_add(r.pair(self.uniform, 0))
+            .wrapping_add_signed(self.offset);
+        if matches!(self.via, Via::Shared | Via::Local) { u64::from(sum as u32) } else { sum }
+    }
+
+    /// Checks one lane's access of `bytes`, a power of two up to 16.
+    pub fn locate(
+        &self,
+        (warp, machine): (&mut Warp, &mut Machine),
+        lane: usize,
+        bytes: u32,
+        access: Access,
+    ) -> Result<*mut u8, Box<LaneFault>> {
+        let address = self.of(&warp.registers, lane);
+        let located: Located = match (self.via, machine.classify(address)) {
+            (Via::Shared, _) => machine.own_shared(address as u32, bytes),
+            (Via::Local, _) => machine.local(&mut warp.local, lane, address, bytes),
+            (Via::Generic, (Space::Shared, within)) => machine.shared(within as u32, bytes),
+            (Via::Generic, (Space::Local, _)) if access == Access::Atomic => {
+                Err(FaultKind::InvalidAddressSpace { address })
+            }
+            (Via::Generic, (Space::Local, within)) => {
+                machine.local(&mut warp.local, lane, within, bytes)
+            }
+            (Via::Global | Via::Generic, _) => machine.global(address, bytes, access),
+        };
+        located.map_err(|kind| kind.in_lane(lane))
+    }
+
+    /// The window on the span that the first enabled lane falls in, if the others may too.
+    #[inline(always)]
+    fn window(&self, warp: &mut Warp, machine: &mut Machine, access: Access) -> Option<Window> {
+        let r = &warp.registers;
+        if let Via::Shared | Via::Local = self.via {
+            let (span, lane_stride) = match self.via {
+                Via::Shared => (machine.shared_span(), 0),
+                _ => warp.local.stack(machine.grid),
+            };
+            let bias = r.row(self.uniform)[0].wrapping_add((self.offset - span.base as i64) as u32);
+            return Some(Window { origin: span.host, bias, len: span.len as u32, lane_stride });
+        }
+        let (lane, high) = (first(r.enabled), r.row(self.high));
+        if union(|other| (high[other] ^ high[lane]) & fill(has(r.enabled, other))) != 0 {
+            return None;
+        }
+        let address = self.of(r, lane);
+        let rebased = |span: Span, window: u64| Span { base: span.base + window, ..span };
+        let (span, lane_stride) = match (self.via, machine.classify(address).0) {
+            (Via::Generic, Space::Shared) => {
+                (rebased(machine.shared_span(), machine.grid.shared_window), 0)
+            }
+            (Via::Generic, Space::Local) => {
+                let (stack, stride) = warp.local.stack(machine.grid);
+                (rebased(stack, machine.grid.local_window), stride)
+            }
+            _ => (machine.global_span(address, access).ok()?, 0),
+        };
+        // The lanes reach the 4 GiB from `floor` on; the window is that part of the span.
+        let floor = address.checked_sub(r.row(self.low)[lane].into())?;
+        let align = u64::from(MAX_ACCESS_BYTES);
+        let start = span.base.max(floor.checked_next_multiple_of(align)?);
+        let end = (span.base + span.len).min(floor.checked_add(u32::MAX.into())? / align * align);
+        Some(Window {
+            origin: span.host.wrapping_add((start - span.base) as usize),
+            bias: floor.wrapping_sub(start) as u32,
+            len: end.checked_sub(start)? as u32,
+            lane_stride,
+        })
+    }
+
+    /// Checks every enabled lane's access of `bytes` at once. `None` means: go lane by lane.
+    #[inline(always)]
+    pub fn pattern(
+        &self,
+        (warp, machine): (&mut Warp, &mut Machine),
+        bytes: u32,
+        access: Access,
+    ) -> Option<Pattern> {
+        let Window { origin, bias, len, lane_stride } = self.window(warp, machine, access)?;
+        let (row, enabled) = (warp.registers.row(self.low), warp.registers.enabled);
+        let start = row[0].wrapping_add(bias);
+        if lane_stride == 0 && start < len && start.is_multiple_of(bytes) {
+            let pointer = origin.wrapping_add(start as usize);
+            let step = row[1].wrapping_sub(row[0]);
+            let regular =
+                |step: u32| union(|lane| row[lane].wrapping_sub(lane as u32 * step) ^ row[0]) == 0;
+            if step == 0 && regular(0) {
+                return Some(Pattern::Same(pointer));
+            }
+            if step == bytes && len - start >= LANES as u32 * bytes && regular(bytes) {
+                return Some(Pattern::Consecutive(pointer));
+            }
+        }
+        let offsets = lanes!(|lane| row[lane].wrapping_add(bias) & fill(has(enabled, lane)));
+        let bad = union(|lane| fill(offsets[lane] >= len) | offsets[lane] & (bytes - 1));
+        let offsets = lanes!(|lane| offsets[lane].wrapping_add(lane as u32 * lane_stride));
+        (bad == 0).then_some(Pattern::Scattered(origin, offsets))
+    }
+
+    /// Loads a `T` for each enabled lane into the registers from `dst` on.
+    #[inline(always)]
+    pub fn load<T: Element>(
+        &self,
+        (warp, machine): (&mut Warp, &mut Machine),
+        dst: Reg,
+    ) -> Result<(), Box<LaneFault>> {
+        let pattern = self.pattern((warp, machine), T::BYTES, Access::Read);
+        let r = &mut warp.registers;
+        match pattern {
+            Some(Pattern::Same(pointer)) => {
+                // SAFETY: `pattern` checked the pointer.
+                let words = unsafe { T::read(pointer) };
+                for (index, word) in words.into_iter().enumerate().take(T::WORDS) {
+                    r.set(dst.plus(index), Lanes::splat(word));
+                }
+            }
+            Some(Pattern::Consecutive(pointer)) if T::WORDS == 1 => {
+                // SAFETY: `pattern` checked all 32 elements.
+                let values = unsafe { pointer.cast::<[T; LANES]>().read() };
+                r.set(dst, lanes!(|lane| values[lane].words()[0]));
+            }
+            Some(pattern) => {
+                let (origin, offsets) = pattern.spread(T::BYTES);
+                let mut values = [[0; 4]; LANES];
+                for (value, &offset) in values.iter_mut().zip(offsets.iter()) {
+                    // SAFETY: `pattern` checked every lane's offset.
+                    *value = unsafe { T::read(origin.add(offset as usize)) };
+                }
+                for index in 0..T::WORDS {
+                    r.set(dst.plus(index), lanes!(|lane| values[lane][index]));
+                }
+            }
+            None => return self.load_each::<T>((warp, machine), dst),
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn load_each<T: Element>(
+        &self,
+        (warp, machine): (&mut Warp, &mut Machine),
+        dst: Reg,
+    ) -> Result<(), Box<LaneFault>> {
+        for lane in each(warp.registers.enabled) {
+            let pointer = self.locate((warp, machine), lane, T::BYTES, Access::Read)?;
+            // SAFETY: `locate` checked the pointer.
+            let words = unsafe { T::read(pointer) };
+            for (index, word) in words.into_iter().enumerate().take(T::WORDS) {
+                warp.registers.row_mut(dst.plus(index))[lane] = word;
+            }
+        }
+        Ok(())
+    }
+
+    /// Stores a `T` for each enabled lane from the registers from `data` on.
+    #[inline(always)]
+    pub fn store<T: Element>(
+        &self,
+        (warp, machine): (&mut Warp, &mut Machine),
+        data: Reg,
+    ) -> Result<(), Box<LaneFault>> {
+        let pattern = self.pattern((warp, machine), T::BYTES, Access::Write);
+        let r = &warp.registers;
+        let rows = T::rows(r, data);
+        match pattern {
+            Some(Pattern::Consecutive(pointer)) if T::WORDS == 1 && r.enabled == ALL => {
+                for lane in 0..LANES {
+                    // SAFETY: `pattern` checked all 32 elements.
+                    unsafe { pointer.cast::<T>().add(lane).write(T::gather(rows, lane)) };
+                }
+            }
+            Some(pattern) => {
+                let (origin, offsets) = pattern.spread(T::BYTES);
+                for lane in each(r.enabled) {
+                    let pointer = origin.wrapping_add(offsets[lane] as usize).cast::<T>();
+                    // SAFETY: `pattern` checked every lane's offset.
+                    unsafe { pointer.write_volatile(T::gather(rows, lane)) };
+                }
+            }
+            None => return self.store_each::<T>((warp, machine), data),
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn store_each<T: Element>(
+        &self,
+        (warp, machine): (&mut Warp, &mut Machine),
+        data: Reg,
+    ) -> Result<(), Box<LaneFault>> {
+        for lane in each(warp.registers.enabled) {
+            let pointer = self.locate((warp, machine), lane, T::BYTES, Access::Write)?;
+            let value = T::gather(T::rows(&warp.registers, data), lane);
+            // SAFETY: `locate` checked the pointer.
+            unsafe { pointer.cast::<T>().write_volatile(value) };
+        }
+        Ok(())
+    }
+}
+
+/// Host memory in which a lane's offset is its address register plus `bias`, modulo 2^32.
+struct Window {
+    origin: *mut u8,
+    bias: u32,
+    /// A multiple of the widest access.
+    len: u32,
+    /// The distance between the lanes' private copies, or 0 when they share the memory.
+    lane_stride: u32,
+}
+
+/// Where the lanes of a checked access lie. Disabled lanes lie somewhere readable.
+pub enum Pattern {
+    Same(*mut u8),
+    Consecutive(*mut u8),
+    Scattered(*mut u8, Lanes),
+}
+
+impl Pattern {
+    /// A pointer, and each lane's distance from it.
+    #[inline(always)]
+    pub fn spread(self, bytes: u32) -> (*mut u8, Lanes) {
+        match self {
+            Self::Same(pointer) => (pointer, Lanes::splat(0)),
+            Self::Consecutive(pointer) => (pointer, lanes!(|lane| lane as u32 * bytes)),
+            Self::Scattered(origin, offsets) => (origin, offsets),
+        }
+    }
+}
+
+/// What one lane loads or stores. Other threads may race with it, so it moves in one host access.
+pub trait Element: Copy {
+    const BYTES: u32 = size_of::<Self>() as u32;
+    /// Registers that it fills.
+    const WORDS: usize = size_of::<Self>().div_ceil(4);
+
+    /// The value as registers hold it, extended or padded.
+    fn words(self) -> [u32; 4];
+
+    /// One lane's value from the registers that hold it.
+    fn gather(rows: [&Lanes; 4], lane: usize) -> Self;
+
+    #[inline(always)]
+    fn rows(r: &Registers, data: Reg) -> [&Lanes; 4] {
+        let row = |index: usize| r.row(data.plus(index % Self::WORDS));
+        [row(0), row(1), row(2), row(3)]
+    }
+
+    /// # Safety
+    ///
+    /// `pointer` must be aligned and readable.
+    #[inline(always)]
+    unsafe fn read(pointer: *const u8) -> [u32; 4] {
+        // SAFETY: the caller vouches for the pointer.
+        unsafe { pointer.cast::<Self>().read_volatile() }.words()
+    }
+}
+
+macro_rules! one_word_elements {
+    ($($element:ty),*) => {$(
+        impl Element for $element {
+            #[inline(always)]
+            fn words(self) -> [u32; 4] {
+                [self as u32, 0, 0, 0]
+            }
+
+            #[inline(always)]
+            fn gather(rows: [&Lanes; 4], lane: usize) -> Self {
+                rows[0][lane] as Self
+            }
+        }
+    )*};
+}
+
+one_word_elements!(u8, i8, u16, i16, u32);
+
+impl Element for u64 {
+    #[inline(always)]
+    fn words(self) -> [u32; 4] {
+        [self as u32, crate::lanes::high(self), 0, 0]
+    }
+
+    #[inline(always)]
+    fn gather(rows: [&Lanes; 4], lane: usize) -> Self {
+        join(rows[0][lane], rows[1][lane])
+    }
+}
+
+impl Element for Quad {
+    #[inline(always)]
+    fn words(self) -> [u32; 4] {
+        zerocopy::transmute!(self)
+    }
+
+    #[inline(always)]
+    fn gather([a, b, c, d]: [&Lanes; 4], lane: usize) -> Self {
+        zerocopy::transmute!([a[lane], b[lane], c[lane], d[lane]])
+    }
+}

@@ -1,0 +1,248 @@
+//! Which lanes of a warp run together, and where.
+//!
+//! One group of lanes runs; the others are parked, each with its own program counter, either ready
+//! or waiting for other lanes. The running group changes only when it waits, exits or yields. The
+//! compiler relies on that, since all groups share the uniform registers.
+
+use crate::lanes::{LANES, Lanes, Mask, each, fill, first, has, partition, union};
+
+/// Convergence barriers of a warp: B0 to B15.
+pub const CONVERGENCE_BARRIERS: usize = 16;
+
+/// How often lanes may yield before those that wait for them at a BSYNC go on alone.
+const PATIENCE: u32 = 8;
+
+/// What a parked group waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Wait {
+    /// Only its turn.
+    Turn,
+    /// BSYNC: the other `members` of a convergence barrier.
+    Reconverge { barrier: usize, members: Mask },
+    /// WARPSYNC: the other `members`, at any WARPSYNC with the same mask.
+    Sync { members: Mask, mode: SyncMode },
+    /// BAR: the rest of the warp, and then the block.
+    BlockBarrier,
+}
+
+/// How lanes leave a WARPSYNC.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SyncMode {
+    /// Together with all others that leave from the same place.
+    Plain,
+    /// Apart from lanes that gave another mask.
+    Exclusive,
+    /// As one group, wherever they came from, until ENDCOLLECTIVE sends them back.
+    Collective,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Group {
+    pc: u64,
+    lanes: Mask,
+    wait: Wait,
+}
+
+/// Why no lane of a warp can run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stall {
+    Exited,
+    /// Every lane that is left has reached a BAR.
+    BlockBarrier,
+    /// Lanes wait for each other in different places.
+    Deadlock,
+}
+
+/// The control state of one warp.
+#[derive(Default)]
+pub struct Convergence {
+    /// The next instruction of the running group.
+    pub pc: u64,
+    /// The running group.
+    pub active: Mask,
+    /// The lanes that have not exited.
+    pub alive: Mask,
+    /// Each lane's view of each convergence barrier. Groups use the same barrier independently, in
+    /// recursion for instance, so one mask a warp would not do.
+    pub barriers: [Lanes; CONVERGENCE_BARRIERS],
+    /// Where each lane goes at ENDCOLLECTIVE. RPCMOV borrows it as scratch space.
+    pub resume: [u64; LANES],
+    parked: Vec<Group>,
+    /// The lanes that have yielded since a group last reached a BSYNC, and how many times.
+    yielded: Mask,
+    yields: u32,
+}
+
+impl Convergence {
+    pub fn reset(&mut self, entry: u64, lanes: Mask) {
+        (self.pc, self.active, self.alive) = (entry, lanes, lanes);
+        (self.yielded, self.yields) = (0, 0);
+        self.parked.clear();
+    }
+
+    fn park(&mut self, lanes: Mask, pc: u64, wait: Wait) {
+        self.active &= !lanes;
+        self.parked.push(Group { pc, lanes, wait });
+    }
+
+    /// Sends some of the running lanes to `target`. If any stay, they run first.
+    #[inline(always)]
+    pub fn branch(&mut self, lanes: Mask, target: u64) {
+        if lanes == self.active {
+            self.pc = target;
+        } else if lanes != 0 {
+            self.park(lanes, target, Wait::Turn);
+        }
+    }
+
+    /// Sends each of `lanes` to a target of its own.
+    pub fn scatter(&mut self, lanes: Mask, targets: &[u64; LANES]) {
+        for (target, lanes) in partition(lanes, |lane| targets[lane]) {
+            self.branch(lanes, target);
+        }
+    }
+
+    pub fn exit(&mut self, lanes: Mask) {
+        self.active &= !lanes;
+        self.alive &= !lanes;
+    }
+
+    /// BSSY: `lanes` will meet again at `barrier`.
+    #[inline(always)]
+    pub fn open_barrier(&mut self, barrier: usize, lanes: Mask) {
+        let views = &mut self.barriers[barrier];
+        *views = lanes!(|lane| if has(lanes, lane) { lanes } else { views[lane] });
+    }
+
+    /// BREAK: nobody waits for `lanes` at `barrier` any more.
+    pub fn leave_barrier(&mut self, barrier: usize, lanes: Mask) {
+        let views = &mut self.barriers[barrier];
+        let fellows = union(|lane| views[lane] & fill(has(lanes, lane)));
+        for lane in each(fellows) {
+            views[lane] &= !lanes;
+        }
+        for group in self.parked.iter_mut().filter(|group| group.lanes & fellows != 0) {
+            if let Wait::Reconverge { barrier: awaited, members } = &mut group.wait
+                && *awaited == barrier
+            {
+                *members &= !lanes;
+            }
+        }
+    }
+
+    /// Whether `lanes` are the whole running group, and include everyone whom their `masks` name.
+    #[inline(always)]
+    fn all_present(&self, lanes: Mask, masks: &Lanes) -> bool {
+        let wanted = || union(|lane| masks[lane] & fill(has(lanes, lane)));
+        lanes == self.alive || lanes == self.active && wanted() & self.alive & !lanes == 0
+    }
+
+    /// BSYNC: `lanes` wait for the other members of `barrier`.
+    #[inline(always)]
+    pub fn reconverge(&mut self, barrier: usize, lanes: Mask) {
+        if !self.all_present(lanes, &self.barriers[barrier]) {
+            self.wait_at_barrier(barrier, lanes);
+        }
+    }
+
+    fn wait_at_barrier(&mut self, barrier: usize, lanes: Mask) {
+        let views = self.barriers[barrier];
+        for (members, lanes) in partition(lanes, |lane| views[lane]) {
+            self.park(lanes, self.pc, Wait::Reconverge { barrier, members });
+        }
+        (self.yielded, self.yields) = (0, 0);
+    }
+
+    /// WARPSYNC: each of `lanes` waits for the lanes in its mask.
+    pub fn synchronise(&mut self, lanes: Mask, masks: &Lanes, mode: SyncMode) {
+        let one_mask = || union(|l| (masks[l] ^ masks[first(lanes)]) & fill(has(lanes, l))) == 0;
+        if self.all_present(lanes, masks) && (mode == SyncMode::Plain || one_mask()) {
+            return;
+        }
+        for (members, lanes) in partition(lanes, |lane| masks[lane]) {
+            self.park(lanes, self.pc, Wait::Sync { members, mode });
+        }
+    }
+
+    /// BAR: `lanes` wait until [`Self::pass_block_barrier`].
+    pub fn wait_for_block(&mut self, lanes: Mask) {
+        self.park(lanes, self.pc, Wait::BlockBarrier);
+    }
+
+    pub fn pass_block_barrier(&mut self) {
+        self.wake(Wait::BlockBarrier);
+    }
+
+    /// YIELD: lets other groups run, and returns whether there is one. Lanes that keep yielding may
+    /// be waiting for a lock whose holder waits for them at a BSYNC, so in the end the holder is
+    /// let through.
+    pub fn give_way(&mut self) -> bool {
+        if self.parked.is_empty() {
+            return false;
+        }
+        self.yielded |= self.active;
+        self.yields += 1;
+        self.wake_complete(if self.yields > PATIENCE { self.yielded } else { 0 });
+        let others = self.parked.iter().any(|group| group.wait == Wait::Turn);
+        if others {
+            self.park(self.active, self.pc, Wait::Turn);
+        }
+        others
+    }
+
+    /// Picks a group to run, when none is running.
+    pub fn schedule(&mut self) -> Result<(), Stall> {
+        if self.alive == 0 {
+            return Err(Stall::Exited);
+        }
+        self.wake_complete(0);
+        loop {
+            if let Some(index) = self.parked.iter().position(|group| group.wait == Wait::Turn) {
+                let group = self.parked.remove(index);
+                (self.pc, self.active) = (group.pc, group.lanes);
+                return Ok(());
+            }
+            if self.waiting(Wait::BlockBarrier) == self.alive {
+                return Err(Stall::BlockBarrier);
+            }
+            // Reconvergence is only a preference: it gives way to explicit synchronisation.
+            let mut waits = self.parked.iter().map(|group| group.wait);
+            let wait = waits.rfind(|wait| matches!(wait, Wait::Reconverge { .. }));
+            self.wake(wait.ok_or(Stall::Deadlock)?);
+        }
+    }
+
+    fn waiting(&self, wait: Wait) -> Mask {
+        self.parked.iter().filter(|group| group.wait == wait).fold(0, |all, g| all | g.lanes)
+    }
+
+    /// Wakes the groups whose members have all come. A BSYNC does not wait for `excused` lanes.
+    fn wake_complete(&mut self, excused: Mask) {
+        while let Some(wait) = self.parked.iter().map(|group| group.wait).find(|&wait| {
+            let needed = match wait {
+                Wait::Reconverge { members, .. } => members & !excused,
+                Wait::Sync { members, .. } => members,
+                Wait::Turn | Wait::BlockBarrier => return false,
+            };
+            needed & self.alive & !self.waiting(wait) == 0
+        }) {
+            self.wake(wait);
+        }
+    }
+
+    /// Makes the groups that wait for `wait` ready, and merges those that will run together.
+    fn wake(&mut self, wait: Wait) {
+        let collective = matches!(wait, Wait::Sync { mode: SyncMode::Collective, .. });
+        let woken = self.waiting(wait);
+        while let Some(pc) = self.parked.iter().find(|g| g.wait == wait).map(|group| group.pc) {
+            let together = |group: &mut Group| group.wait == wait && (collective || group.pc == pc);
+            let lanes = self.parked.extract_if(.., together).fold(0, |all, g| all | g.lanes);
+            self.parked.push(Group { pc, lanes, wait: Wait::Turn });
+        }
+        if let Wait::Reconverge { barrier, members } = wait {
+            for straggler in each(members & !woken) {
+                self.barriers[barrier][straggler] &= !woken;
+            }
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Everything that depends on the host processor.
+//!
+//! An instruction's meaning is written once, as loops over 32 lanes. It is compiled twice, for
+//! baseline x86-64 and for AVX2 with FMA, and [`Simd`] picks one when the instruction is decoded.
+//! Both follow IEEE 754 operation by operation, so they give the same bits.
+
+use std::arch::asm;
+use std::arch::x86_64::{__m128i, cmpxchg16b};
+
+use crate::isa::{Outcome, Semantics};
+use crate::machine::Machine;
+use crate::warp::Warp;
+
+/// Sixteen bytes that the host loads or stores in one access.
+pub type Quad = __m128i;
+
+/// The host instructions that the interpreter may use.
+#[derive(Clone, Copy, Debug)]
+pub struct Simd {
+    avx2: bool,
+}
+
+impl Simd {
+    /// What every x86-64 processor has.
+    pub const BASELINE: Self = Self { avx2: false };
+
+    /// The best that this processor has.
+    pub fn detect() -> Self {
+        let avx2 = is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("fma")
+            && is_x86_feature_detected!("bmi2");
+        Self { avx2 }
+    }
+
+    /// Compiles `body`, which must be `#[inline(always)]`, for these instructions.
+    pub fn specialise<F>(self, body: F) -> Semantics
+    where
+        F: Fn(&mut Warp, &mut Machine) -> Outcome + Send + Sync + 'static,
+    {
+        #[target_feature(enable = "avx2,fma,bmi2")]
+        #[expect(clippy::redundant_closure, reason = "the closure inherits the target features")]
+        fn with_avx2<F>(body: F) -> Semantics
+        where
+            F: Fn(&mut Warp, &mut Machine) -> Outcome + Send + Sync + 'static,
+        {
+            Box::new(move |warp, machine| body(warp, machine))
+        }
+        // SAFETY: only `detect` sets the flag, having found these features.
+        if self.avx2 { unsafe { with_avx2(body) } } else { Box::new(body) }
+    }
+}
+
+/// Gives this thread IEEE arithmetic until dropped. Threads inherit flush-to-zero and the rounding
+/// mode from their creator, and the program around us may have changed either.
+pub struct IeeeMode {
+    saved: u32,
+}
+
+impl IeeeMode {
+    const DEFAULT_MXCSR: u32 = 0x1f80;
+
+    pub fn enter() -> Self {
+        let mut saved = 0;
+        // SAFETY: both operands are valid words, and the new state is the one that Rust assumes.
+        unsafe {
+            asm!("stmxcsr [{}]", "ldmxcsr [{}]", in(reg) &mut saved, in(reg) &Self::DEFAULT_MXCSR)
+        };
+        Self { saved }
+    }
+}
+
+impl Drop for IeeeMode {
+    fn drop(&mut self) {
+        // SAFETY: this restores the state that the caller had.
+        unsafe { asm!("ldmxcsr [{}]", in(reg) &self.saved) };
+    }
+}
+
+/// Atomically replaces `expected` by `new`, and returns what was there.
+///
+/// # Safety
+///
+/// `target` must be aligned and writable.
+#[target_feature(enable = "cmpxchg16b")]
+pub unsafe fn compare_exchange_128(target: *mut u128, expected: u128, new: u128) -> u128 {
+    use std::sync::atomic::Ordering::SeqCst;
+    // SAFETY: the caller vouches for the pointer.
+    unsafe { cmpxchg16b(target, expected, new, SeqCst, SeqCst) }
+}

@@ -1,0 +1,249 @@
+//! Comparisons, and instructions on predicates.
+
+use std::ops::Range;
+
+use super::Semantics;
+use super::bits::TruthTable;
+use super::double::DoubleSrc;
+use super::float::{FLUSH, FloatSrc};
+use crate::decode::{Decoder, PRED_IN, PRED_OUT, SECOND_PRED_OUT, Slot};
+use crate::lanes::{Mask, fill, has, mask_of};
+use crate::registers::{Pred, PredDst, Registers, Src, TRUE_PREDICATE};
+
+/// The outcomes for which a comparison is true.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Relation {
+    less: bool,
+    equal: bool,
+    greater: bool,
+    unordered: bool,
+}
+
+impl Relation {
+    const NEVER: Self = Self { less: false, equal: false, greater: false, unordered: false };
+    const ALWAYS: Self = Self { less: true, equal: true, greater: true, unordered: true };
+
+    fn decode_integer(d: &mut Decoder) -> Self {
+        Self { less: d.flag(76), equal: d.flag(77), greater: d.flag(78), unordered: false }
+    }
+
+    pub fn decode(d: &mut Decoder) -> Self {
+        Self { unordered: d.flag(79), ..Self::decode_integer(d) }
+    }
+
+    #[inline(always)]
+    pub fn holds<T: PartialOrd>(self, a: T, b: T) -> bool {
+        let (less, equal, greater) = (a < b, a == b, a > b);
+        self.less & less
+            | self.equal & equal
+            | self.greater & greater
+            | self.unordered & !(less | equal | greater)
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Connective {
+    And,
+    Or,
+    Xor,
+}
+
+/// The predicate that a comparison's result is combined with.
+#[derive(Clone, Copy)]
+pub struct Combine {
+    connective: Connective,
+    other: Pred,
+}
+
+impl Combine {
+    const CONNECTIVE: Range<u32> = 74..76;
+
+    pub fn decode(d: &mut Decoder, connective: Range<u32>) -> Self {
+        let connective = d.choose(connective, &[Connective::And, Connective::Or, Connective::Xor]);
+        Self { connective, other: d.pred(PRED_IN) }
+    }
+
+    #[inline(always)]
+    pub fn with(self, r: &Registers, result: Mask) -> Mask {
+        let other = r.test(self.other);
+        match self.connective {
+            Connective::And => result & other,
+            Connective::Or => result | other,
+            Connective::Xor => result ^ other,
+        }
+    }
+}
+
+/// The two predicates that a comparison writes.
+#[derive(Clone, Copy)]
+pub struct Verdicts {
+    combine: Combine,
+    dst: [PredDst; 2],
+}
+
+impl Verdicts {
+    pub fn decode(d: &mut Decoder, connective: Range<u32>) -> Self {
+        let dst = [d.pred_dst(PRED_OUT), d.pred_dst(SECOND_PRED_OUT)];
+        Self { combine: Combine::decode(d, connective), dst }
+    }
+
+    #[inline(always)]
+    pub fn write(self, r: &mut Registers, first: Mask, second: Mask) {
+        let (first, second) = (self.combine.with(r, first), self.combine.with(r, second));
+        r.set_pred(self.dst[0], first);
+        r.set_pred(self.dst[1], second);
+    }
+}
+
+/// With `.EX`, equal operands leave the decision to the comparison of the lower words.
+pub fn isetp(d: &mut Decoder) -> Semantics {
+    const LOWER_WORDS: u32 = 68;
+    let (a, b, bias) = (d.a(), d.b(), u32::from(!d.flag(73)) << 31);
+    let (relation, verdicts) =
+        (Relation::decode_integer(d), Verdicts::decode(d, Combine::CONNECTIVE));
+    let on_equal = if d.flag(72) {
+        d.pred(LOWER_WORDS)
+    } else {
+        d.ignore(LOWER_WORDS..LOWER_WORDS + 4);
+        if relation.equal { Pred::TRUE } else { Pred::FALSE }
+    };
+    let (on_less, on_greater) = (fill(relation.less), fill(relation.greater));
+    compute!(d, |r| {
+        let (a, b) = (r.get(&a), r.get(&b));
+        let less = mask_of(|l| ((a[l] ^ bias) as i32) < (b[l] ^ bias) as i32);
+        let equal = mask_of(|l| a[l] == b[l]);
+        let result = less & on_less | equal & r.test(on_equal) | !(less | equal) & on_greater;
+        verdicts.write(r, result, !result);
+    })
+}
+
+/// The operands and relation of FSETP and FSET.
+struct FloatComparison([FloatSrc; 2], Relation);
+
+impl FloatComparison {
+    fn decode(d: &mut Decoder) -> Self {
+        let flush = d.flag(FLUSH);
+        Self(
+            [Slot::A, d.slot_b()].map(|slot| FloatSrc::decode(d, slot, flush)),
+            Relation::decode(d),
+        )
+    }
+
+    #[inline(always)]
+    fn test(&self, r: &Registers) -> Mask {
+        let (a, b) = (self.0[0].get(r), self.0[1].get(r));
+        mask_of(|l| self.1.holds(a[l], b[l]))
+    }
+}
+
+pub fn fsetp(d: &mut Decoder) -> Semantics {
+    let (comparison, verdicts) =
+        (FloatComparison::decode(d), Verdicts::decode(d, Combine::CONNECTIVE));
+    compute!(d, |r| {
+        let result = comparison.test(r);
+        verdicts.write(r, result, !result);
+    })
+}
+
+pub fn fset(d: &mut Decoder) -> Semantics {
+    let (dst, comparison) = (d.dst(), FloatComparison::decode(d));
+    let combine = Combine::decode(d, Combine::CONNECTIVE);
+    compute!(d, |r| {
+        let result = combine.with(r, comparison.test(r));
+        r.set(dst, lanes!(|l| 1f32.to_bits() & fill(has(result, l))));
+    })
+}
+
+/// The codes for "never" and "always" mean MIN and MAX here. Those say whether `a` is the result,
+/// and whether both operands are NaN.
+pub fn dsetp(d: &mut Decoder) -> Semantics {
+    let [a, b] = [Slot::A, d.slot_b()].map(|slot| DoubleSrc::decode(d, slot));
+    let (relation, verdicts) = (Relation::decode(d), Verdicts::decode(d, Combine::CONNECTIVE));
+    if relation == Relation::NEVER || relation == Relation::ALWAYS {
+        let minimum = relation == Relation::NEVER;
+        return compute!(d, |r| {
+            let (a, b) = (a.get(r), b.get(r));
+            let (a_nan, b_nan) = (mask_of(|l| a[l].is_nan()), mask_of(|l| b[l].is_nan()));
+            let wins = mask_of(|l| a[l].total_cmp(&b[l]).is_lt() == minimum);
+            verdicts.write(r, !a_nan & (b_nan | wins), a_nan & b_nan);
+        });
+    }
+    compute!(d, |r| {
+        let (a, b) = (a.get(r), b.get(r));
+        let result = mask_of(|l| relation.holds(a[l], b[l]));
+        verdicts.write(r, result, !result);
+    })
+}
+
+const PLOP3_THIRD: u32 = 68;
+
+/// The third input may be a uniform predicate.
+fn plop3_third(d: &mut Decoder) -> Pred {
+    let uniform = d.flag(67) || d.uniform;
+    d.pred_of(PLOP3_THIRD, uniform)
+}
+
+fn plop3_outputs(d: &mut Decoder, first_table: u32) -> [(PredDst, TruthTable); 2] {
+    [(PRED_OUT, first_table), (SECOND_PRED_OUT, d.field(16..24))]
+        .map(|(at, table)| (d.pred_dst(at), TruthTable::new(table)))
+}
+
+pub fn plop3(d: &mut Decoder) -> Semantics {
+    let inputs = [d.pred(PRED_IN), d.pred(77), plop3_third(d)];
+    let table = d.field(64..67) | d.field(72..77) << 3;
+    let outputs = plop3_outputs(d, table);
+    compute!(d, |r| {
+        let [a, b, c] = inputs.map(|input| r.test(input));
+        outputs.iter().for_each(|(dst, table)| r.set_pred(*dst, table.apply(a, b, c)));
+    })
+}
+
+/// PLOP3 with the signs of `SIGNS` registers among its inputs.
+pub fn plop3_signs<const SIGNS: usize>(d: &mut Decoder) -> Semantics {
+    let [_, slot_b, slot_c] = d.slots();
+    let sign = |src| (src, Pred::FALSE);
+    let inputs = [
+        if SIGNS == 3 { sign(d.a()) } else { (Src::ZERO, d.pred(PRED_IN)) },
+        sign(d.src(slot_b)),
+        if SIGNS >= 2 { sign(d.src(slot_c)) } else { (Src::ZERO, plop3_third(d)) },
+    ];
+    let table = d.field(72..80);
+    let outputs = plop3_outputs(d, table);
+    compute!(d, |r| {
+        let [a, b, c] = inputs.each_ref().map(|(src, pred)| {
+            let values = r.get(src);
+            r.test(*pred) | mask_of(|l| (values[l] as i32) < 0)
+        });
+        outputs.iter().for_each(|(dst, table)| r.set_pred(*dst, table.apply(a, b, c)));
+    })
+}
+
+/// Which predicates P2R and R2P move, and to or from which bit of the register.
+fn predicate_bits(d: &mut Decoder) -> Vec<(u32, u32)> {
+    let (chosen, byte) = (d.b().constant(), d.field(76..78));
+    d.require(chosen.is_some());
+    let numbers = (0..TRUE_PREDICATE).filter(|&n| has(chosen.unwrap_or(0), n as usize));
+    numbers.map(|number| (number, 1 << (8 * byte + number))).collect()
+}
+
+pub fn p2r(d: &mut Decoder) -> Semantics {
+    let (dst, a, bits, uniform) = (d.dst(), d.a(), predicate_bits(d), d.uniform);
+    compute!(d, |r| {
+        let mut value = *r.get(&a);
+        for &(number, bit) in &bits {
+            let set = r.test(Pred::new(number, uniform, false));
+            value = lanes!(|l| value[l] & !bit | bit & fill(has(set, l)));
+        }
+        r.set(dst, value);
+    })
+}
+
+pub fn r2p(d: &mut Decoder) -> Semantics {
+    let (a, bits, uniform) = (d.a(), predicate_bits(d), d.uniform);
+    compute!(d, |r| {
+        let value = *r.get(&a);
+        for &(number, bit) in &bits {
+            r.set_pred(PredDst::new(number, uniform), mask_of(|l| value[l] & bit != 0));
+        }
+    })
+}

@@ -1,0 +1,302 @@
+//! Tensor core products, and the moves of their 8 x 8 tiles.
+//!
+//! A register holds a tile: lane `4 * row + quarter` has a quarter of that row, or of that column of
+//! B. A's registers go down the rows first and then along k, and B's along k. A lane holds two
+//! neighbouring columns of C and D for each tile of eight rows.
+
+use super::double::{DoubleSrc, fused, settle_nan};
+use super::float::rounding;
+use super::integer::element;
+use super::{Flow, Semantics};
+use crate::address::{Address, Via};
+use crate::decode::{Decoder, PRED_IN, SLOT_A, SLOT_B, SLOT_C};
+use crate::lanes::{LANES, Lanes, per_lane};
+use crate::memory::Access;
+use crate::numeric::{Format, Rounding, canonical};
+use crate::registers::{Reg, Registers};
+
+/// Rows and columns of a tile, and columns of every product.
+const TILE: usize = 8;
+const QUARTERS: usize = 4;
+const MAX_ROWS: usize = 16;
+
+/// The size of a product and the registers of its operands.
+#[derive(Clone, Copy)]
+struct Product {
+    /// Tiles down A, C and D.
+    row_tiles: usize,
+    /// Tiles along k.
+    depth_tiles: usize,
+    a: Reg,
+    b: Reg,
+    c: Reg,
+    dst: Reg,
+}
+
+impl Product {
+    /// An element of A or B takes `words` registers (1 if several share one), and a tile of C takes
+    /// `sum_words`.
+    fn decode(
+        d: &mut Decoder,
+        [row_tiles, depth_tiles]: [usize; 2],
+        words: usize,
+        sum_words: usize,
+    ) -> Self {
+        // The uniform predicate, stored inverted, must be UPT.
+        let predicate = d.field(PRED_IN..PRED_IN + 4);
+        d.require(predicate == 0);
+        Self {
+            row_tiles,
+            depth_tiles,
+            a: d.general(SLOT_A, row_tiles * depth_tiles * words),
+            b: d.general(SLOT_B, depth_tiles * words),
+            c: d.general(SLOT_C, row_tiles * sum_words),
+            dst: d.dst_words(row_tiles * sum_words),
+        }
+    }
+
+    /// Adds A times B to `sums`. `unpack(register, is_b, index)` gives one of the `per_register`
+    /// elements of an operand's register, for all lanes.
+    #[inline(always)]
+    fn accumulate<T: Copy, S: Copy>(
+        self,
+        sums: &mut [[S; TILE]; MAX_ROWS],
+        per_register: usize,
+        unpack: impl Fn(usize, bool, usize) -> [T; LANES],
+        multiply_add: impl Fn(T, T, S) -> S,
+    ) {
+        for depth in 0..self.depth_tiles {
+            for index in 0..per_register {
+                let b = unpack(depth, true, index);
+                let b: [[T; TILE]; QUARTERS] =
+                    std::array::from_fn(|k| std::array::from_fn(|column| b[column * QUARTERS + k]));
+                for (tile, sums) in sums.chunks_exact_mut(TILE).enumerate().take(self.row_tiles) {
+                    let a = unpack(depth * self.row_tiles + tile, false, index);
+                    for (a, sums) in a.chunks_exact(QUARTERS).zip(sums) {
+                        let mut row = *sums;
+                        for (&a, b) in a.iter().zip(&b) {
+                            for column in 0..TILE {
+                                row[column] = multiply_add(a, b[column], row[column]);
+                            }
+                        }
+                        *sums = row;
+                    }
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn operand(self, index: usize, is_b: bool) -> Reg {
+        if is_b { self.b.plus(index) } else { self.a.plus(index) }
+    }
+
+    /// C as a matrix. `part(2 * tile + column % 2)` gives those elements for all lanes.
+    #[inline(always)]
+    fn read_sums<S: Copy + Default>(
+        self,
+        part: impl Fn(usize) -> [S; LANES],
+    ) -> [[S; TILE]; MAX_ROWS] {
+        let mut sums = [[S::default(); TILE]; MAX_ROWS];
+        for (tile, sums) in sums.chunks_exact_mut(TILE).enumerate().take(self.row_tiles) {
+            let (even, odd) = (part(2 * tile), part(2 * tile + 1));
+            for (lane, pair) in sums.as_flattened_mut().chunks_exact_mut(2).enumerate() {
+                (pair[0], pair[1]) = (even[lane], odd[lane]);
+            }
+        }
+        sums
+    }
+}
+
+/// The inverse of [`Product::read_sums`].
+#[inline(always)]
+fn sum_part<S: Copy + Default>(sums: &[[S; TILE]; MAX_ROWS], part: usize) -> [S; LANES] {
+    let tile = &sums.as_flattened()[part / 2 * TILE * TILE..][..TILE * TILE];
+    per_lane(|lane| tile[2 * lane + part % 2])
+}
+
+#[inline(always)]
+fn halves(words: &Lanes, index: usize) -> [f32; LANES] {
+    per_lane(inlined!(|l: usize| Format::F16.decode(words[l] >> (16 * index)) as f32))
+}
+
+/// Products are exact in single precision. Hardware sums several at once and truncates; we round
+/// each sum to nearest, so the last bits can differ.
+pub fn hmma(d: &mut Decoder) -> Semantics {
+    const TF32_BITS: u32 = !0 << 13;
+    let (format, single) =
+        (d.choose(82..84, &[Format::F16, Format::BF16, Format::TF32]), d.flag(76));
+    let k = match (d.flag(75), d.flag(78)) {
+        (false, false) => 8,
+        (true, false) => 16,
+        (_, true) => 4,
+    };
+    let per_register = if format == Format::TF32 { 1 } else { 2 };
+    let depth_tiles = k / (QUARTERS * per_register);
+    d.require((1..=2).contains(&depth_tiles));
+    let product = Product::decode(d, [2, depth_tiles], 1, if single { 2 } else { 1 });
+    compute!(d, |r| {
+        let mut sums = product.read_sums(inlined!(|part: usize| match single {
+            true => r.row(product.c.plus(part)).map(f32::from_bits),
+            false => halves(r.row(product.c.plus(part / 2)), part % 2),
+        }));
+        let unpack = inlined!(|register: usize, is_b: bool, index: usize| {
+            let words = r.row(product.operand(register, is_b));
+            match format {
+                Format::F16 => halves(words, index),
+                Format::BF16 => per_lane(|l| f32::from_bits(words[l] >> (16 * index) << 16)),
+                _ => per_lane(|l| f32::from_bits(words[l] & TF32_BITS)),
+            }
+        });
+        product.accumulate(&mut sums, per_register, unpack, |a, b, sum| a * b + sum);
+        for tile in 0..product.row_tiles {
+            let (even, odd) = (sum_part(&sums, 2 * tile), sum_part(&sums, 2 * tile + 1));
+            if single {
+                r.set(product.dst.plus(2 * tile), lanes!(|l| canonical(even[l])));
+                r.set(product.dst.plus(2 * tile + 1), lanes!(|l| canonical(odd[l])));
+            } else {
+                let half = inlined!(|x: f32| Format::F16.encode(x.into(), Rounding::Nearest));
+                r.set(product.dst.plus(tile), lanes!(|l| half(even[l]) | half(odd[l]) << 16));
+            }
+        }
+    })
+}
+
+/// Requires A to be row-major and B column-major.
+fn standard_layout(d: &mut Decoder) {
+    let layout = d.field(73..75);
+    d.require(layout == 0b10);
+}
+
+/// Adds a product that cannot overflow to C, wrapping or saturating.
+#[inline(always)]
+fn finish_integers(
+    r: &mut Registers,
+    product: Product,
+    sums: &[[i32; TILE]; MAX_ROWS],
+    saturate: bool,
+) {
+    let mut results = [Lanes::default(); 4];
+    for (part, result) in results.iter_mut().enumerate().take(2 * product.row_tiles) {
+        let (c, sums) = (r.row(product.c.plus(part)), sum_part(sums, part));
+        let add = |a: i32, b| if saturate { a.saturating_add(b) } else { a.wrapping_add(b) };
+        *result = lanes!(|l| add(c[l] as i32, sums[l]) as u32);
+    }
+    for (part, result) in results.into_iter().enumerate().take(2 * product.row_tiles) {
+        r.set(product.dst.plus(part), result);
+    }
+}
+
+pub fn imma(d: &mut Decoder) -> Semantics {
+    let (signed, saturate) = ([d.flag(76), d.flag(78)], d.flag(82));
+    let tiles = [1 + usize::from(d.flag(86)), 1 + usize::from(d.flag(75))];
+    d.require(tiles != [1, 2]);
+    standard_layout(d);
+    let product = Product::decode(d, tiles, 1, 2);
+    compute!(d, |r| {
+        let mut sums = [[0; TILE]; MAX_ROWS];
+        let unpack = inlined!(|register: usize, is_b: bool, index: usize| {
+            let words = r.row(product.operand(register, is_b));
+            per_lane(|l| element(words[l], 8, index as u32, signed[usize::from(is_b)]))
+        });
+        product.accumulate(&mut sums, 4, unpack, |a, b, sum| a * b + sum);
+        finish_integers(r, product, &sums, saturate);
+    })
+}
+
+/// Counts the bits that A's rows and B's columns share.
+pub fn bmma(d: &mut Decoder) -> Semantics {
+    let (tiles, and_popc) = (d.choose(75..77, &[[1, 1], [2, 1], [2, 2]]), d.flag(78) && d.flag(80));
+    d.require(and_popc);
+    standard_layout(d);
+    let product = Product::decode(d, tiles, 1, 2);
+    compute!(d, |r| {
+        let mut sums = [[0; TILE]; MAX_ROWS];
+        let unpack = |register, is_b, _| r.row(product.operand(register, is_b)).0;
+        product.accumulate(&mut sums, 1, unpack, |a, b, sum| (a & b).count_ones() as i32 + sum);
+        finish_integers(r, product, &sums, false);
+    })
+}
+
+pub fn dmma(d: &mut Decoder) -> Semantics {
+    let (tiles, rounding) = (d.choose(76..78, &[[1, 1], [2, 1], [2, 2], [2, 4]]), rounding(d));
+    let product = Product::decode(d, tiles, 2, 4);
+    compute!(d, |r| {
+        let mut sums = product.read_sums(|part| DoubleSrc::plain(product.c.plus(2 * part)).get(r));
+        let unpack =
+            |index: usize, is_b, _| DoubleSrc::plain(product.operand(2 * index, is_b)).get(r);
+        if rounding == Rounding::Nearest {
+            product.accumulate(&mut sums, 1, unpack, f64::mul_add);
+        } else {
+            product.accumulate(&mut sums, 1, unpack, |a, b, sum| fused(a, b, sum, rounding));
+        }
+        for part in 0..2 * product.row_tiles {
+            r.set_wide(
+                product.dst.plus(2 * part),
+                &sum_part(&sums, part).map(|x| settle_nan(x, [])),
+            );
+        }
+    })
+}
+
+/// Transposes a tile of 16-bit elements.
+#[inline(always)]
+fn transpose(tile: &Lanes) -> Lanes {
+    let at = |row: usize, column: usize| {
+        tile[row * QUARTERS + column / 2] >> (16 * (column % 2)) & 0xffff
+    };
+    lanes!(|l| {
+        let (row, column) = (l / QUARTERS, l % QUARTERS * 2);
+        at(column, row) | at(column + 1, row) << 16
+    })
+}
+
+pub fn movm(d: &mut Decoder) -> Semantics {
+    let (dst, src) = (d.dst(), d.a());
+    compute!(d, |r| r.set(dst, transpose(r.get(&src))))
+}
+
+/// Bytes in a row of a tile of 16-bit elements. Lane `8 * tile + row` gives its address.
+const ROW_BYTES: u32 = 16;
+
+/// How many tiles LDSM or STSM moves, and whether it transposes them.
+fn tile_move(d: &mut Decoder) -> (usize, bool) {
+    (d.choose(72..74, &[1, 2, 4]), d.flag(78))
+}
+
+pub fn ldsm(d: &mut Decoder) -> Semantics {
+    let (count, transposed) = tile_move(d);
+    let (dst, address) = (d.dst_words(count), Address::decode_narrow(d, Via::Shared, SLOT_B));
+    vectorised!(d, |warp, machine| {
+        let mut tiles = [Lanes::default(); 4];
+        let rows = tiles.iter_mut().flat_map(|tile| tile.as_chunks_mut::<QUARTERS>().0);
+        for (lane, row) in rows.enumerate().take(count * TILE) {
+            let source = address.locate((warp, machine), lane, ROW_BYTES, Access::Read)?;
+            // SAFETY: `locate` checked the row.
+            *row = unsafe { source.cast::<[u32; QUARTERS]>().read() };
+        }
+        for (index, tile) in tiles.iter().enumerate().take(count) {
+            warp.registers.set(dst.plus(index), if transposed { transpose(tile) } else { *tile });
+        }
+        Ok(Flow::Next)
+    })
+}
+
+pub fn stsm(d: &mut Decoder) -> Semantics {
+    let (count, transposed) = tile_move(d);
+    let (data, address) =
+        (d.general(SLOT_B, count), Address::decode_narrow(d, Via::Shared, SLOT_C));
+    Box::new(move |warp, machine| {
+        for index in 0..count {
+            let tile = warp.registers.row(data.plus(index));
+            let tile = if transposed { transpose(tile) } else { *tile };
+            for (row, words) in tile.as_chunks::<QUARTERS>().0.iter().enumerate() {
+                let lane = index * TILE + row;
+                let target = address.locate((warp, machine), lane, ROW_BYTES, Access::Write)?;
+                // SAFETY: `locate` checked the row.
+                unsafe { target.cast::<[u32; QUARTERS]>().write(*words) };
+            }
+        }
+        Ok(Flow::Next)
+    })
+}

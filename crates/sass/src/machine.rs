@@ -1,0 +1,209 @@
+//! What a warp sees outside itself: the launch, its block, and the address spaces.
+//!
+//! Every pointer that this module hands out has been checked for range and alignment, and is valid
+//! until the turn ends.
+
+use crate::fault::{FaultKind, Space};
+use crate::grid::{Grid, LOCAL_WINDOW_BYTES, SHARED_WINDOW_BYTES};
+use crate::lanes::LANES;
+use crate::memory::{Access, Memory, Span};
+
+/// A shared address holds a block's rank in its cluster above this many bits of offset.
+const SHARED_OFFSET_BITS: u32 = 24;
+/// The widest access, and so the alignment of every buffer.
+pub const MAX_ACCESS_BYTES: u32 = 16;
+const TLB_ENTRIES: usize = 8;
+
+/// Which block a warp belongs to.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct BlockId {
+    /// `blockIdx`.
+    pub index: [u32; 3],
+    /// Its place in its cluster.
+    pub rank: u32,
+    pub sm: u32,
+}
+
+/// The shared memory of a cluster's blocks.
+#[derive(Default)]
+pub struct SharedMemory {
+    storage: Vec<u128>,
+    blocks: u32,
+    block_bytes: u32,
+}
+
+impl SharedMemory {
+    pub fn reset(&mut self, blocks: u32, bytes: u32) {
+        (self.blocks, self.block_bytes) = (blocks, bytes.next_multiple_of(MAX_ACCESS_BYTES));
+        let quads = blocks as usize * (self.block_bytes / MAX_ACCESS_BYTES) as usize;
+        self.storage.resize(quads.max(self.storage.len()), 0);
+    }
+
+    #[inline(always)]
+    fn block(&mut self, rank: u32) -> *mut u8 {
+        let offset = rank as usize * self.block_bytes as usize;
+        self.storage.as_mut_ptr().cast::<u8>().wrapping_add(offset)
+    }
+}
+
+/// The local memory of a warp: each lane's stack and then its low region. Allocated on first use.
+#[derive(Default)]
+pub struct LocalMemory(Vec<u128>);
+
+impl LocalMemory {
+    /// The stack of lane 0, by local address, and the distance from one lane's memory to the next.
+    #[inline(always)]
+    pub fn stack(&mut self, grid: &Grid) -> (Span, u32) {
+        let high = grid.local_high_bytes.min(LOCAL_WINDOW_BYTES).next_multiple_of(MAX_ACCESS_BYTES);
+        let low = grid.local_low_bytes.min(LOCAL_WINDOW_BYTES).next_multiple_of(MAX_ACCESS_BYTES);
+        let quads = ((high + low) / MAX_ACCESS_BYTES) as usize * LANES;
+        if self.0.len() < quads {
+            self.0 = vec![0; quads];
+        }
+        let base = u64::from(LOCAL_WINDOW_BYTES - high);
+        (Span { base, len: high.into(), host: self.0.as_mut_ptr().cast() }, high + low)
+    }
+
+    fn locate(&mut self, grid: &Grid, lane: usize, address: u64) -> Option<*mut u8> {
+        let (stack, stride) = self.stack(grid);
+        let offset = if stack.contains(address) {
+            address - stack.base
+        } else {
+            Some(stack.len + address).filter(|&offset| offset < stride.into())?
+        };
+        Some(stack.host.wrapping_add(lane * stride as usize + offset as usize))
+    }
+}
+
+/// The surroundings of the running warp.
+pub struct Machine<'a> {
+    pub grid: &'a Grid,
+    pub block: BlockId,
+    memory: &'a dyn Memory,
+    shared: &'a mut SharedMemory,
+    /// Recent spans for each kind of access, the latest first.
+    tlb: [[Span; TLB_ENTRIES]; 3],
+}
+
+impl<'a> Machine<'a> {
+    pub fn new(grid: &'a Grid, memory: &'a dyn Memory, shared: &'a mut SharedMemory) -> Self {
+        let empty = Span { base: 0, len: 0, host: std::ptr::null_mut() };
+        Self { grid, block: BlockId::default(), memory, shared, tlb: [[empty; TLB_ENTRIES]; 3] }
+    }
+
+    /// The span of global memory around `address`.
+    #[inline(always)]
+    pub fn global_span(&mut self, address: u64, access: Access) -> Result<Span, FaultKind> {
+        match self.tlb[access as usize].iter().find(|span| span.contains(address)) {
+            Some(span) => Ok(*span),
+            None => self.translate(address, access),
+        }
+    }
+
+    #[cold]
+    fn translate(&mut self, address: u64, access: Access) -> Result<Span, FaultKind> {
+        if self.classify(address).0 != Space::Global {
+            return Err(FaultKind::InvalidAddressSpace { address });
+        }
+        let span = self.memory.translate(address, access);
+        let span = span.map_err(|cause| FaultKind::Mmu { address, access, cause })?;
+        let entries = &mut self.tlb[access as usize];
+        entries.rotate_right(1);
+        entries[0] = span;
+        Ok(span)
+    }
+
+    /// This block's shared memory, by shared address.
+    #[inline(always)]
+    pub fn shared_span(&mut self) -> Span {
+        Span {
+            base: u64::from(self.block.rank) << SHARED_OFFSET_BITS,
+            len: self.shared.block_bytes.into(),
+            host: self.shared.block(self.block.rank),
+        }
+    }
+
+    /// The space that a generic address lies in, and the address within that space.
+    #[inline(always)]
+    pub fn classify(&self, address: u64) -> (Space, u64) {
+        let shared = address.wrapping_sub(self.grid.shared_window);
+        let local = address.wrapping_sub(self.grid.local_window);
+        if shared < SHARED_WINDOW_BYTES && self.grid.shared_window != 0 {
+            (Space::Shared, shared)
+        } else if local < LOCAL_WINDOW_BYTES.into() && self.grid.local_window != 0 {
+            (Space::Local, local)
+        } else {
+            (Space::Global, address)
+        }
+    }
+
+    /// The rank of the block that a shared address belongs to.
+    pub fn owner(shared_address: u64) -> u32 {
+        (shared_address >> SHARED_OFFSET_BITS) as u32
+    }
+
+    /// The same place as `shared_address` in the block with another rank.
+    pub fn in_block(shared_address: u32, rank: u32) -> u32 {
+        rank << SHARED_OFFSET_BITS | shared_address % (1 << SHARED_OFFSET_BITS)
+    }
+
+    /// Finds `bytes` (a power of two, up to 16) of any block's shared memory.
+    pub fn shared(&mut self, address: u32, bytes: u32) -> Result<*mut u8, FaultKind> {
+        let (space, offset) = (Space::Shared, Self::in_block(address, 0));
+        let address = u64::from(address);
+        let rank = Self::owner(address);
+        check_alignment(space, address, bytes)?;
+        if rank >= self.shared.blocks || offset >= self.shared.block_bytes {
+            return Err(FaultKind::OutOfRange { space, address });
+        }
+        Ok(self.shared.block(rank).wrapping_add(offset as usize))
+    }
+
+    /// Finds `bytes` (a power of two, up to 16) of this block's shared memory. The address may
+    /// leave out the rank.
+    pub fn own_shared(&mut self, address: u32, bytes: u32) -> Result<*mut u8, FaultKind> {
+        if ![0, self.block.rank].contains(&Self::owner(address.into())) {
+            return Err(FaultKind::OutOfRange { space: Space::Shared, address: address.into() });
+        }
+        self.shared(Self::in_block(address, self.block.rank), bytes)
+    }
+
+    /// Finds `bytes` (a power of two, up to 16) of global memory.
+    #[inline]
+    pub fn global(&mut self, address: u64, bytes: u32, access: Access) -> Located {
+        check_alignment(Space::Global, address, bytes)?;
+        let span = self.global_span(address, access)?;
+        Ok(span.host.wrapping_add((address - span.base) as usize))
+    }
+
+    /// Finds `bytes` (a power of two, up to 16) of a lane's local memory.
+    pub fn local(&self, local: &mut LocalMemory, lane: usize, address: u64, bytes: u32) -> Located {
+        let space = Space::Local;
+        check_alignment(space, address, bytes)?;
+        local.locate(self.grid, lane, address).ok_or(FaultKind::OutOfRange { space, address })
+    }
+
+    /// Reads `bytes` (a power of two, up to 8) from a constant bank.
+    #[inline(always)]
+    pub fn constant(&self, bank: u32, offset: u32, bytes: usize) -> Result<u64, FaultKind> {
+        let data = self.grid.banks.get(bank as usize).and_then(Option::as_deref);
+        let data = data.and_then(|data| data.get(offset as usize..)?.get(..bytes));
+        match data.filter(|_| offset as usize & (bytes - 1) == 0) {
+            Some(&[a, b, c, d]) => Ok(u32::from_le_bytes([a, b, c, d]).into()),
+            Some(&[a, b, c, d, e, f, g, h]) => Ok(u64::from_le_bytes([a, b, c, d, e, f, g, h])),
+            Some(data) => Ok(data.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte))),
+            None => Err(FaultKind::InvalidConstant { bank, offset }),
+        }
+    }
+}
+
+/// A checked pointer, or why there is none.
+pub type Located = Result<*mut u8, FaultKind>;
+
+#[inline(always)]
+fn check_alignment(space: Space, address: u64, bytes: u32) -> Result<(), FaultKind> {
+    match address & u64::from(bytes - 1) {
+        0 => Ok(()),
+        _ => Err(FaultKind::Misaligned { space, address }),
+    }
+}

@@ -1,0 +1,42 @@
+//! Shorthand for closures that must be inlined, so that they are compiled for the host's vectors.
+
+/// A closure that is always inlined.
+macro_rules! inlined {
+    ($closure:expr) => {
+        std::convert::identity(
+            #[inline(always)]
+            $closure,
+        )
+    };
+}
+
+/// Builds a [`Lanes`](crate::lanes::Lanes) from an expression of the lane.
+macro_rules! lanes {
+    (|$lane:pat_param| $value:expr) => {
+        $crate::lanes::Lanes::from_fn(
+            #[inline(always)]
+            |$lane| $value,
+        )
+    };
+}
+
+/// The meaning of an instruction that is worth vectorising and can fault or change the flow.
+macro_rules! vectorised {
+    ($decoder:expr, |$warp:pat_param, $machine:pat_param| $body:expr) => {
+        $decoder.simd.specialise(
+            #[inline(always)]
+            move |$warp, $machine| $body,
+        )
+    };
+}
+
+/// The meaning of an instruction that only reads and writes registers.
+macro_rules! compute {
+    ($decoder:expr, |$registers:ident| $body:expr) => {
+        vectorised!($decoder, |warp, _| {
+            let $registers = &mut warp.registers;
+            $body;
+            Ok($crate::isa::Flow::Next)
+        })
+    };
+}

@@ -1,0 +1,224 @@
+//! A warp's registers and predicates, and the operands that name them.
+//!
+//! Uniform registers are stored like ordinary ones, with the same value in every lane. So a uniform
+//! operand needs no code of its own, and a uniform instruction is its ordinary twin with all lanes
+//! enabled.
+
+use crate::lanes::{ALL, LANES, Lanes, Mask, fill, has, high, join, per_lane};
+
+/// A row of the register file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Reg(u16);
+
+impl Reg {
+    /// RZ or URZ as a source.
+    pub const ZERO: Self = Self(0);
+    /// RZ or URZ as a destination.
+    pub const DISCARD: Self = Self(1);
+    /// The pair that holds an instruction's constant-bank operand while it runs.
+    pub const CONSTANT: Self = Self(2);
+    const FIRST_UNIFORM: u16 = 4;
+    const FIRST_GENERAL: u16 = Self::FIRST_UNIFORM + 64;
+
+    pub fn general(number: u32) -> Self {
+        Self(Self::FIRST_GENERAL + number as u16)
+    }
+
+    pub fn uniform(number: u32) -> Self {
+        Self(Self::FIRST_UNIFORM + number as u16)
+    }
+
+    /// A later register of a multi-word operand. Every word of RZ is RZ.
+    #[inline(always)]
+    pub fn plus(self, words: usize) -> Self {
+        if self.0 <= Self::DISCARD.0 { self } else { Self(self.0 + words as u16) }
+    }
+}
+
+/// A 32-bit source operand.
+#[derive(Clone, Debug)]
+pub enum Src {
+    Reg(Reg),
+    Immediate(Box<Lanes>),
+}
+
+impl Src {
+    pub const ZERO: Self = Self::Reg(Reg::ZERO);
+
+    pub fn immediate(value: u32) -> Self {
+        Self::Immediate(Box::new(Lanes::splat(value)))
+    }
+
+    /// The operand's value, if the encoding alone gives it.
+    pub fn constant(&self) -> Option<u32> {
+        match self {
+            Self::Reg(reg) => (*reg == Reg::ZERO).then_some(0),
+            Self::Immediate(lanes) => Some(lanes[0]),
+        }
+    }
+}
+
+/// A 64-bit source operand.
+#[derive(Clone, Debug)]
+pub struct WideSrc {
+    pub low: Src,
+    pub high: Src,
+}
+
+/// A predicate as a source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pred {
+    index: u8,
+    invert: Mask,
+}
+
+/// A predicate as a destination.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PredDst(u8);
+
+/// The number of PT and UPT.
+pub const TRUE_PREDICATE: u32 = 7;
+const FIRST_UNIFORM_PREDICATE: u8 = 8;
+const PREDICATE_SLOTS: usize = 16;
+
+fn predicate_slot(number: u32, uniform: bool) -> u8 {
+    number as u8 + if uniform { FIRST_UNIFORM_PREDICATE } else { 0 }
+}
+
+impl Pred {
+    pub const TRUE: Self = Self { index: TRUE_PREDICATE as u8, invert: 0 };
+    pub const FALSE: Self = Self { invert: ALL, ..Self::TRUE };
+
+    pub fn new(number: u32, uniform: bool, inverted: bool) -> Self {
+        let index = predicate_slot(number, uniform && number != TRUE_PREDICATE);
+        Self { index, invert: fill(inverted) }
+    }
+}
+
+impl PredDst {
+    /// PT as a destination. It uses the slot of UPT, which sources never name.
+    pub const DISCARD: Self = Self(FIRST_UNIFORM_PREDICATE + TRUE_PREDICATE as u8);
+
+    pub fn new(number: u32, uniform: bool) -> Self {
+        Self(predicate_slot(number, uniform || number == TRUE_PREDICATE))
+    }
+}
+
+/// The registers of one warp.
+#[derive(Default)]
+pub struct Registers {
+    rows: Vec<Lanes>,
+    predicates: [Mask; PREDICATE_SLOTS],
+    /// The lanes that execute the current instruction. Writes leave the others alone.
+    pub enabled: Mask,
+}
+
+impl Registers {
+    /// Makes room for `count` registers a thread. As on hardware, they hold what was left in them.
+    pub fn reset(&mut self, count: u32) {
+        self.rows.resize(usize::from(Reg::general(count).0), Lanes::default());
+        self.predicates = [0; PREDICATE_SLOTS];
+        self.predicates[TRUE_PREDICATE as usize] = ALL;
+    }
+
+    #[inline(always)]
+    pub fn row(&self, reg: Reg) -> &Lanes {
+        &self.rows[usize::from(reg.0)]
+    }
+
+    /// A row to write lane by lane, whether or not the lanes are enabled.
+    #[inline(always)]
+    pub fn row_mut(&mut self, reg: Reg) -> &mut Lanes {
+        &mut self.rows[usize::from(reg.0)]
+    }
+
+    #[inline(always)]
+    pub fn get<'a>(&'a self, src: &'a Src) -> &'a Lanes {
+        match src {
+            Src::Reg(reg) => self.row(*reg),
+            Src::Immediate(lanes) => lanes,
+        }
+    }
+
+    #[inline(always)]
+    pub fn get_wide(&self, src: &WideSrc) -> [u64; LANES] {
+        let (low, high) = (self.get(&src.low), self.get(&src.high));
+        per_lane(|lane| join(low[lane], high[lane]))
+    }
+
+    /// One lane of a register pair.
+    #[inline(always)]
+    pub fn pair(&self, reg: Reg, lane: usize) -> u64 {
+        join(self.row(reg)[lane], self.row(reg.plus(1))[lane])
+    }
+
+    #[inline(always)]
+    pub fn set(&mut self, dst: Reg, value: Lanes) {
+        let enabled = self.enabled;
+        let row = self.row_mut(dst);
+        if enabled == ALL {
+            *row = value;
+        } else {
+            for lane in 0..LANES {
+                row[lane] ^= (row[lane] ^ value[lane]) & fill(has(enabled, lane));
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn set_wide(&mut self, dst: Reg, value: &[u64; LANES]) {
+        self.set(dst, Lanes::from_fn(|lane| value[lane] as u32));
+        self.set(dst.plus(1), Lanes::from_fn(|lane| high(value[lane])));
+    }
+
+    /// Writes a uniform register from an instruction that only some lanes execute.
+    #[inline(always)]
+    pub fn set_uniform(&mut self, dst: Reg, value: u32) {
+        *self.row_mut(dst) = Lanes::splat(value);
+    }
+
+    #[inline(always)]
+    pub fn test(&self, pred: Pred) -> Mask {
+        self.predicates[usize::from(pred.index) % PREDICATE_SLOTS] ^ pred.invert
+    }
+
+    #[inline(always)]
+    pub fn set_pred(&mut self, dst: PredDst, value: Mask) {
+        let slot = &mut self.predicates[usize::from(dst.0) % PREDICATE_SLOTS];
+        *slot ^= (*slot ^ value) & self.enabled;
+    }
+
+    /// Writes a uniform predicate from an instruction that only some lanes execute.
+    pub fn set_uniform_pred(&mut self, dst: PredDst, value: bool) {
+        self.predicates[usize::from(dst.0)] = fill(value);
+    }
+
+    /// Sets `dst` to `op(a)` in each enabled lane.
+    #[inline(always)]
+    pub fn map1(&mut self, dst: Reg, a: &Src, op: impl Fn(u32) -> u32) {
+        let a = self.get(a);
+        self.set(dst, lanes!(|lane| op(a[lane])));
+    }
+
+    /// Sets `dst` to `op(a, b)` in each enabled lane.
+    #[inline(always)]
+    pub fn map2(&mut self, dst: Reg, a: &Src, b: &Src, op: impl Fn(u32, u32) -> u32) {
+        let (a, b) = (self.get(a), self.get(b));
+        self.set(dst, lanes!(|lane| op(a[lane], b[lane])));
+    }
+
+    /// Sets `dst` to `op(a, b, c)` in each enabled lane.
+    #[inline(always)]
+    pub fn map3(&mut self, dst: Reg, [a, b, c]: &[Src; 3], op: impl Fn(u32, u32, u32) -> u32) {
+        let (a, b, c) = (self.get(a), self.get(b), self.get(c));
+        self.set(dst, lanes!(|lane| op(a[lane], b[lane], c[lane])));
+    }
+
+    /// A digest of the general registers, to tell a loop that works from one that only waits.
+    pub fn fingerprint(&self) -> u64 {
+        let general = &self.rows[usize::from(Reg::FIRST_GENERAL)..];
+        general.iter().fold(0, |digest: u64, row| {
+            digest.rotate_left(7) ^ row.iter().map(|&word| u64::from(word)).sum::<u64>()
+        })
+    }
+}

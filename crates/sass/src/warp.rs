@@ -1,0 +1,156 @@
+//! One warp, and the loop that runs it.
+
+use std::time::Instant;
+
+use crate::barrier::{Arrival, Tally};
+use crate::code::Fetcher;
+use crate::convergence::{Convergence, Stall};
+use crate::decode::INSTRUCTION_BYTES;
+use crate::fault::{Fault, FaultKind};
+use crate::grid::{Grid, unflatten};
+use crate::isa::{Flow, LaneFault};
+use crate::lanes::{ALL, LANES, first};
+use crate::machine::{LocalMemory, Machine};
+use crate::registers::Registers;
+
+/// Instructions that a warp runs before the next warp has its turn.
+const SLICE: u64 = 4096;
+/// Yields between two looks at whether a loop changes any register.
+const YIELDS_PER_LOOK: u32 = 16;
+
+/// Whether a warp can run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Status {
+    #[default]
+    Ready,
+    /// Ready, but all that it did lately was to poll.
+    Polling,
+    Asleep {
+        until: Instant,
+    },
+    /// At the named barrier of its `arrival`.
+    AtBarrier,
+    /// Waits until the cluster's other warps have arrived as often as it has.
+    AtClusterBarrier,
+    Exited,
+}
+
+/// The state of 32 threads.
+#[derive(Default)]
+pub struct Warp {
+    pub registers: Registers,
+    pub flow: Convergence,
+    pub local: LocalMemory,
+    pub status: Status,
+    /// The warp's place in its block.
+    pub index: u32,
+    /// The barrier that it is reaching, or last reached.
+    pub arrival: Arrival,
+    /// The outcome of its last barrier.
+    pub tally: Tally,
+    /// How often it has arrived at the cluster's barrier.
+    pub cluster_arrivals: u32,
+    yields: u32,
+    fingerprint: u64,
+}
+
+impl Warp {
+    pub fn start(&mut self, grid: &Grid, index: u32) {
+        let threads = (grid.block_threads() - index * LANES as u32).min(LANES as u32);
+        self.registers.reset(grid.registers);
+        self.flow.reset(grid.entry, ALL >> (LANES as u32 - threads));
+        (self.status, self.index, self.cluster_arrivals) = (Status::Ready, index, 0);
+        self.arrival = Arrival::default();
+    }
+
+    /// `threadIdx` of a lane.
+    pub fn thread(&self, grid: &Grid, lane: usize) -> [u32; 3] {
+        unflatten(u64::from(self.index) * LANES as u64 + lane as u64, grid.block_dim)
+    }
+
+    /// Lets the warp's other lanes run, and other warps too if this one is going round in circles.
+    pub fn give_way(&mut self) -> Flow {
+        self.flow.give_way();
+        self.yields = self.yields.wrapping_add(1);
+        if self.yields.is_multiple_of(YIELDS_PER_LOOK) {
+            let now = self.registers.fingerprint();
+            if std::mem::replace(&mut self.fingerprint, now) == now {
+                self.status = Status::Polling;
+                return Flow::Pause;
+            }
+        }
+        Flow::Jump
+    }
+
+    /// Runs until the status changes or the slice ends. Returns the instructions executed.
+    pub fn run(&mut self, machine: &mut Machine, code: &mut Fetcher) -> Result<u64, Box<Fault>> {
+        let mut executed = 0;
+        let allocated = machine.grid.registers;
+        self.status = Status::Ready;
+        while executed < SLICE {
+            if self.flow.active == 0 {
+                match self.flow.schedule() {
+                    Ok(()) => {}
+                    Err(Stall::Exited) => self.status = Status::Exited,
+                    Err(Stall::BlockBarrier) => self.status = Status::AtBarrier,
+                    Err(Stall::Deadlock) => return Err(self.stuck(machine, "WARPSYNC")),
+                }
+                if self.status != Status::Ready {
+                    break;
+                }
+            }
+            let mut pc = self.flow.pc;
+            let page = match code.page(pc) {
+                Ok(page) if pc.is_multiple_of(INSTRUCTION_BYTES) => page,
+                other => {
+                    let kind = other.err().unwrap_or(FaultKind::MisalignedPc { target: pc });
+                    let fault = LaneFault { kind, lane: first(self.flow.active) };
+                    return Err(self.locate(fault, machine, pc, "instruction fetch"));
+                }
+            };
+            let active = self.flow.active;
+            while page.contains(pc) {
+                let (instruction, here) = (page.instruction(pc), pc);
+                pc = pc.wrapping_add(INSTRUCTION_BYTES);
+                self.flow.pc = pc;
+                executed += 1;
+                let enabled = self.registers.test(instruction.guard) & (active | instruction.widen);
+                if enabled == 0 {
+                    continue;
+                }
+                self.registers.enabled = enabled;
+                let outcome = if instruction.registers <= allocated {
+                    (instruction.semantics)(self, machine)
+                } else {
+                    let register = instruction.registers - 1;
+                    Err(FaultKind::RegisterOutOfRange { register }.in_lane(first(active)))
+                };
+                match outcome {
+                    Ok(Flow::Next) => {}
+                    Ok(Flow::Jump) => break,
+                    Ok(Flow::Pause) => return Ok(executed),
+                    Err(fault) => return Err(self.locate(*fault, machine, here, instruction.name)),
+                }
+            }
+        }
+        Ok(executed)
+    }
+
+    /// The fault of a warp that will wait for ever at the instruction that it last executed.
+    pub fn stuck(&self, machine: &Machine, instruction: &'static str) -> Box<Fault> {
+        let fault = LaneFault { kind: FaultKind::Deadlock, lane: first(self.flow.alive) };
+        self.locate(fault, machine, self.flow.pc - INSTRUCTION_BYTES, instruction)
+    }
+
+    #[cold]
+    fn locate(
+        &self,
+        LaneFault { kind, lane }: LaneFault,
+        machine: &Machine,
+        pc: u64,
+        instruction: &'static str,
+    ) -> Box<Fault> {
+        let thread = self.thread(machine.grid, lane);
+        Box::new(Fault { kind, pc, instruction, block: machine.block.index, thread })
+    }
+}
