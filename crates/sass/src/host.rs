@@ -5,7 +5,7 @@
 //! Both follow IEEE 754 operation by operation, so they give the same bits.
 
 use std::arch::asm;
-use std::arch::x86_64::{__m128i, cmpxchg16b};
+use std::arch::x86_64::__m128i;
 
 use crate::isa::{Outcome, Semantics};
 use crate::machine::Machine;
@@ -74,16 +74,4 @@ impl Drop for IeeeMode {
         // SAFETY: this restores the state that the caller had.
         unsafe { asm!("ldmxcsr [{}]", in(reg) &self.saved) };
     }
-}
-
-/// Atomically replaces `expected` by `new`, and returns what was there.
-///
-/// # Safety
-///
-/// `target` must be aligned and writable.
-#[target_feature(enable = "cmpxchg16b")]
-pub unsafe fn compare_exchange_128(target: *mut u128, expected: u128, new: u128) -> u128 {
-    use std::sync::atomic::Ordering::SeqCst;
-    // SAFETY: the caller vouches for the pointer.
-    unsafe { cmpxchg16b(target, expected, new, SeqCst, SeqCst) }
 }

@@ -4,12 +4,13 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
+use portable_atomic::AtomicU128;
+
 use super::load_store::global_hints;
 use super::{Flow, Semantics};
 use crate::address::{Address, OFFSET, Via, WideFields};
 use crate::decode::{Decoder, PRED_OUT, SLOT_B, SLOT_C};
 use crate::fault::Space;
-use crate::host::compare_exchange_128;
 use crate::lanes::{ALL, each};
 use crate::machine::Machine;
 use crate::memory::Access;
@@ -154,15 +155,7 @@ impl Update {
                 8 => AtomicU64::from_ptr(target.cast())
                     .update(SeqCst, SeqCst, |old| new(old.into()) as u64)
                     .into(),
-                _ => {
-                    let mut guess = 0;
-                    loop {
-                        match compare_exchange_128(target.cast(), guess, new(guess)) {
-                            old if old == guess => break old,
-                            old => guess = old,
-                        }
-                    }
-                }
+                _ => AtomicU128::from_ptr(target.cast()).fetch_update(SeqCst, SeqCst, |old| Some(new(old))).unwrap_or_else(|old| old),
             }
         }
     }
