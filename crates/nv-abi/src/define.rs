@@ -124,6 +124,9 @@ macro_rules! numbers {
     ($($(#[$doc:meta])* $name:ident = $value:literal),* $(,)?) => {
         $($(#[$doc])* pub const $name: u32 = $value;)*
 
+        /// Every number of this module, by name.
+        pub const NUMBERS: &[(&str, u32)] = &[$((stringify!($name), $value)),*];
+
         /// The name of one of this module's numbers.
         pub const fn name(number: u32) -> Option<&'static str> {
             match number {

@@ -13,6 +13,9 @@ macro_rules! statuses {
         impl Status {
             $(pub const $name: Self = Self($value);)*
 
+            /// Every status, by name.
+            pub const NUMBERS: &[(&str, u32)] = &[$((stringify!($name), $value)),*];
+
             pub const fn name(self) -> Option<&'static str> {
                 match self.0 {
                     $($value => Some(stringify!($name)),)*
