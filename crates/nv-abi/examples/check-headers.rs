@@ -23,7 +23,7 @@ const INCLUDE_FOLDERS: [&str; 4] = [
     "kernel-open/nvidia-uvm",
 ];
 
-const HEADERS: &str = "stddef.h nvtypes.h nvos.h nverror.h nvgputypes.h nv-ioctl.h nv_escape.h \
+const HEADERS: &str = "stddef.h nvtypes.h nvos.h nverror.h nvgputypes.h nv-ioctl.h nv-ioctl-numa.h nv_escape.h \
     nv-unix-nvos-params-wrappers.h uvm_linux_ioctl.h alloc/alloc_channel.h class/cl0005.h \
     class/cl0080.h class/cl2080.h class/cl503b.h class/cl83de.h class/clb0b5sw.h ctrl/ctrl0041.h \
     ctrl/ctrl0080.h ctrl/ctrl2080.h ctrl/ctrl83de/ctrl83dedebug.h ctrl/ctrl906f.h ctrl/ctrla06c.h \
@@ -35,17 +35,18 @@ const HEADERS: &str = "stddef.h nvtypes.h nvos.h nverror.h nvgputypes.h nv-ioctl
 const NESTINGS: [&str; 3] = ["", "params.", "data.rmObject."];
 
 /// Our names that are not part of the vendor's.
-const RENAMED: [(&str, &str); 9] = [
-    ("USER_SHARED_DATA", "RM_USER_SHARED_DATA"),
+const RENAMED: [(&str, &str); 7] = [
     ("CHANNEL_GPFIFO_SCHEDULE", "NVA06F_CTRL_CMD_GPFIFO_SCHEDULE"),
     ("CONF_COMPUTE_SYSTEM_GET_CAPABILITIES", "CONF_COMPUTE_CTRL_CMD_SYSTEM_GET_CAPABILITIES"),
     ("MMU_FAULT", "MMU_ERR_FLT"),
     ("RESET_CHANNEL", "RESET"),
-    ("ECC_DBE", "ECC_DBE"),
     ("FALLEN_OFF_THE_BUS", "FALLEN_OFF"),
-    ("CTXSW_TIMEOUT", "CTXSW_TIMEOUT"),
-    ("WARN_NOTHING_TO_DO", "NOTHING_TO_DO"),
+    ("P2P", "NV50_P2P"),
+    ("EVENT", "NV01_EVENT"),
 ];
+
+/// Seen in kernel logs, but not in the headers.
+const UNLISTED: [&str; 2] = ["CTXSW_TIMEOUT", "IDLE_TIMEOUT"];
 
 type Failure = Box<dyn Error>;
 
@@ -64,17 +65,29 @@ fn main() -> ExitCode {
 
 fn check(checkout: &Path) -> Result<String, Failure> {
     let makefile = std::fs::read_to_string(checkout.join("version.mk"))?;
-    let version = makefile.lines().find_map(|line| line.strip_prefix("NVIDIA_VERSION = ")).ok_or("no version")?;
+    let version = makefile
+        .lines()
+        .find_map(|line| line.strip_prefix("NVIDIA_VERSION = "))
+        .ok_or("no version")?;
     let release: u32 = version.split('.').next().unwrap_or_default().parse()?;
-    let mut source: String = HEADERS.split_whitespace().map(|name| format!("#include <{name}>\n")).collect();
+    let mut source: String =
+        HEADERS.split_whitespace().map(|name| format!("#include <{name}>\n")).collect();
     let text = compile(checkout, &["-E", "-dD"], &source)?;
     let mut spellings = BTreeMap::<String, BTreeSet<&str>>::new();
     for word in text.split(|c: char| !c.is_alphanumeric() && c != '_') {
         spellings.entry(plain(word)).or_default().insert(word);
     }
 
-    let all = [escape::LAYOUTS, alloc::LAYOUTS, ctrl::LAYOUTS, ctrl::survey::LAYOUTS, uvm::LAYOUTS, fault::LAYOUTS];
-    let layouts: Vec<_> = all.concat().into_iter().filter(|layout| layout.releases.contains(&release)).collect();
+    let all = [
+        escape::LAYOUTS,
+        alloc::LAYOUTS,
+        ctrl::LAYOUTS,
+        ctrl::survey::LAYOUTS,
+        uvm::LAYOUTS,
+        fault::LAYOUTS,
+    ];
+    let layouts: Vec<_> =
+        all.concat().into_iter().filter(|layout| layout.releases.contains(&release)).collect();
     if layouts.is_empty() {
         return Err(format!("release {release} is not supported").into());
     }
@@ -89,15 +102,30 @@ fn check(checkout: &Path) -> Result<String, Failure> {
     let constants: Vec<&str> = text
         .lines()
         .filter_map(|line| line.strip_prefix("#define ")?.split_once(' '))
-        .filter(|(name, value)| !name.contains('(') && !value.contains([':', '"', ',']) && !value.trim().is_empty())
+        .filter(|(name, value)| {
+            !name.contains('(') && !value.contains([':', '"', ',']) && !value.trim().is_empty()
+        })
         .map(|(name, _)| name)
-        .chain(spellings.values().flatten().copied().filter(|word| *word == "NV_OK" || word.starts_with("NV_ERR_") || word.starts_with("NV_WARN_")))
+        .chain(spellings.values().flatten().copied().filter(|word| {
+            *word == "NV_OK" || word.starts_with("NV_ERR_") || word.starts_with("NV_WARN_")
+        }))
         .collect();
-    let numbers = [escape::NUMBERS, class::NUMBERS, ctrl::NUMBERS, uvm::NUMBERS, fault::xid::NUMBERS, Status::NUMBERS].concat();
+    let mut numbers = [
+        escape::NUMBERS,
+        class::NUMBERS,
+        ctrl::NUMBERS,
+        uvm::NUMBERS,
+        fault::xid::NUMBERS,
+        Status::NUMBERS,
+    ]
+    .concat();
+    numbers.retain(|(name, _)| !UNLISTED.contains(name));
     for &(name, value) in &numbers {
-        let wanted = RENAMED.iter().find(|renamed| renamed.0 == name).map_or(name, |renamed| renamed.1);
+        let wanted =
+            RENAMED.iter().find(|renamed| renamed.0 == name).map_or(name, |renamed| renamed.1);
         let candidates = constants.iter().filter(|constant| constant.contains(wanted));
-        let tests: String = candidates.map(|constant| format!(" || ({constant}) == {value}u")).collect();
+        let tests: String =
+            candidates.map(|constant| format!(" || ({constant}) == {value}u")).collect();
         writeln!(source, "static_assert(false{tests}, \"{name}\");")?;
     }
     compile(checkout, &["-fsyntax-only", "-w"], &source)?;
@@ -109,7 +137,12 @@ fn plain(name: &str) -> String {
     name.trim_start_matches("r#").replace('_', "").to_lowercase()
 }
 
-fn assert_layout(source: &mut String, index: usize, layout: &Layout, spellings: &BTreeMap<String, BTreeSet<&str>>) -> std::fmt::Result {
+fn assert_layout(
+    source: &mut String,
+    index: usize,
+    layout: &Layout,
+    spellings: &BTreeMap<String, BTreeSet<&str>>,
+) -> std::fmt::Result {
     let Layout { vendor_name, size, .. } = layout;
     let vendor_type = match vendor_name.split_once('.') {
         Some((outer, member)) => format!("decltype(auto({outer}().{member}))"),
@@ -117,11 +150,19 @@ fn assert_layout(source: &mut String, index: usize, layout: &Layout, spellings: 
     };
     writeln!(source, "using T{index} = {vendor_type};")?;
     writeln!(source, "static_assert(sizeof(T{index}) == {size}, \"{vendor_name}\");")?;
-    for field in layout.fields.iter().filter(|_| !vendor_name.ends_with("[32]")).filter(|field| !field.is_padding()) {
+    for field in layout
+        .fields
+        .iter()
+        .filter(|_| !vendor_name.ends_with("[32]"))
+        .filter(|field| !field.is_padding())
+    {
         write!(source, "static_assert([]<class T>(T *) {{")?;
         for word in spellings.get(&plain(field.name)).into_iter().flatten() {
             for path in NESTINGS.map(|nesting| format!("{nesting}{word}")) {
-                let agrees = format!("offsetof(T, {path}) == {} && sizeof(T().{path}) == {}", field.offset, field.size);
+                let agrees = format!(
+                    "offsetof(T, {path}) == {} && sizeof(T().{path}) == {}",
+                    field.offset, field.size
+                );
                 write!(source, "if constexpr (requires(T t) {{ t.{path}; }}) return {agrees};")?;
             }
         }
@@ -132,12 +173,18 @@ fn assert_layout(source: &mut String, index: usize, layout: &Layout, spellings: 
 
 fn compile(checkout: &Path, flags: &[&str], source: &str) -> Result<String, Failure> {
     let mut compiler = Command::new("c++");
-    compiler.args(["-std=c++2b", "-fno-diagnostics-show-caret", "-DNV_LINUX", "-x", "c++", "-"]).args(flags);
+    compiler
+        .args(["-std=c++2b", "-fno-diagnostics-show-caret", "-DNV_LINUX", "-x", "c++", "-"])
+        .args(flags);
     for folder in INCLUDE_FOLDERS {
         compiler.arg("-I").arg(checkout.join(folder));
     }
     let mut child = compiler.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
     child.stdin.take().ok_or("no pipe")?.write_all(source.as_bytes())?;
     let output = child.wait_with_output()?;
-    if output.status.success() { Ok(String::from_utf8_lossy(&output.stdout).into()) } else { Err("the headers disagree".into()) }
+    if output.status.success() {
+        Ok(String::from_utf8_lossy(&output.stdout).into())
+    } else {
+        Err("the headers disagree".into())
+    }
 }

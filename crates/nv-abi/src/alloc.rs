@@ -55,7 +55,11 @@ structs! {
         h_debugger_client_obsolete @ 0: Handle, h_app_client @ 4: Handle, h_class3d_object @ 8: Handle,
     }
     /// Under the client: connects two GPUs.
-    P2p = "NV503B_ALLOC_PARAMETERS", 88 {
+    P2p580 = "NV503B_ALLOC_PARAMETERS" in 580, 72 {
+        h_sub_device @ 0: Handle, h_peer_sub_device @ 4: Handle, pad0 @ 8: [u64; 8],
+    }
+    /// As [`P2p580`], with a longer tail.
+    P2p = "NV503B_ALLOC_PARAMETERS" in 590 | 595, 88 {
         h_sub_device @ 0: Handle, h_peer_sub_device @ 4: Handle, sub_device_peer_id_mask @ 8: u32,
         peer_sub_device_peer_id_mask @ 12: u32, mailbox_bar1_addr @ 16: u64,
         mailbox_total_size @ 24: u32, flags @ 28: u32, pad0 @ 32: [u64; 7],

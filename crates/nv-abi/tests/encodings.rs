@@ -32,7 +32,10 @@ fn qmd_fields_never_overlap_and_keep_to_themselves() {
         let mut words = [0; qmd::WORDS];
         field.set(&mut words, u64::MAX);
         assert_eq!(field.get(&words), field.max());
-        assert_eq!(words.iter().map(|word| word.count_ones()).sum::<u32>(), field.hi - field.lo + 1);
+        assert_eq!(
+            words.iter().map(|word| word.count_ones()).sum::<u32>(),
+            field.hi - field.lo + 1
+        );
         assert_eq!(fields.iter().filter(|other| other.is_set(&words)).count(), 1, "{field:?}");
     }
 }

@@ -6,7 +6,8 @@ use nv_trace::{ChannelTrace, escape_text, uvm_text};
 use zerocopy::IntoBytes;
 
 fn upload(address: u32, data: &[u32]) -> Vec<u32> {
-    let mut words = vec![incrementing(1, compute::LINE_LENGTH_IN, 4), 4 * data.len() as u32, 1, 0, address];
+    let mut words =
+        vec![incrementing(1, compute::LINE_LENGTH_IN, 4), 4 * data.len() as u32, 1, 0, address];
     words.extend([increment_once(1, compute::LAUNCH_DMA, 1 + data.len() as u32), 0x41]);
     words.extend(data);
     words
@@ -19,7 +20,11 @@ fn lines(words: &[u32]) -> Vec<String> {
 #[test]
 fn uploads_and_macros_are_left_out() {
     let mut words = upload(0x1000, &[0xdead_c0de; 20]);
-    words.extend([non_incrementing(1, compute::LOAD_MME_INSTRUCTION_RAM, 2), 0xdead_c0de, 0xdead_c0de]);
+    words.extend([
+        non_incrementing(1, compute::LOAD_MME_INSTRUCTION_RAM, 2),
+        0xdead_c0de,
+        0xdead_c0de,
+    ]);
     let lines = lines(&words);
     assert_eq!(
         lines[4..],
@@ -39,8 +44,16 @@ fn a_launch_shows_the_qmd_and_bank_that_its_entry_uploads() {
     qmd::CONSTANT_BUFFER_VALID[0].set(&mut descriptor, 1);
     qmd::CONSTANT_BUFFER_ADDR_SHIFTED6[0].set(&mut descriptor, 0x4000 >> 6);
     qmd::CONSTANT_BUFFER_SIZE_SHIFTED4[0].set(&mut descriptor, 0x30);
-    let mut words = [upload(0x4000, &[32, 2]), upload(0x4000 + bank0::PARAMS, &[7]), upload(0x800, &descriptor)].concat();
-    words.extend([immediate(1, compute::SEND_PCAS_A, 8), immediate(1, compute::SEND_SIGNALING_PCAS2_B, 0xa)]);
+    let mut words = [
+        upload(0x4000, &[32, 2]),
+        upload(0x4000 + bank0::PARAMS, &[7]),
+        upload(0x800, &descriptor),
+    ]
+    .concat();
+    words.extend([
+        immediate(1, compute::SEND_PCAS_A, 8),
+        immediate(1, compute::SEND_SIGNALING_PCAS2_B, 0xa),
+    ]);
     let lines = lines(&words);
     assert_eq!(
         lines[lines.len() - 2..],
@@ -54,12 +67,20 @@ fn a_launch_shows_the_qmd_and_bank_that_its_entry_uploads() {
 
 #[test]
 fn unknown_methods_and_bad_headers_are_shown_as_they_are() {
-    assert_eq!(lines(&[immediate(4, 0x888, 5), 0x4000_0001, 0]), ["copy 0x0888 5", "bad header 40000001"]);
+    assert_eq!(
+        lines(&[immediate(4, 0x888, 5), 0x4000_0001, 0]),
+        ["copy 0x0888 5", "bad header 40000001"]
+    );
 }
 
 #[test]
 fn ioctls_show_their_fields_and_what_they_point_to() {
-    let request = escape::Alloc { h_class: class::SUBDEVICE, p_alloc_parms: 0x70, status: Status::INVALID_CLASS, ..Default::default() };
+    let request = escape::Alloc {
+        h_class: class::SUBDEVICE,
+        p_alloc_parms: 0x70,
+        status: Status::INVALID_CLASS,
+        ..Default::default()
+    };
     let peek = |address, bytes: &mut [u8]| {
         bytes.copy_from_slice(alloc::Subdevice { sub_device_id: 3 }.as_bytes());
         address == 0x70

@@ -117,6 +117,7 @@ pub fn prepare(
     for index in (0..qmd::BANKS).filter(|&index| qmd::CONSTANT_BUFFER_VALID[index].is_set(words)) {
         grid.banks[index] = Some(read_bank(words, index, space, stale_banks.as_deref_mut())?);
     }
+    grid.sms = (sms.len() != chip::SMS as usize).then(|| sms.into());
     launch.local_memory = local_memory(&grid, subcontext)?;
     Ok(Some(Work::new(grid, space.clone(), resident_clusters as usize)))
 }

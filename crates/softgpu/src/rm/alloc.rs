@@ -153,7 +153,7 @@ impl Model {
                 let id = self.rm.channel(p.h_app_client, target.parent)?;
                 Ok(Kind::Debugger(id.group))
             }),
-            P2P => new.with(|p: &mut alloc::P2p| {
+            P2P => new.with(|p: &mut alloc::P2p580| {
                 self.rm.gpu_of(new.client, p.h_sub_device)?;
                 self.rm.gpu_of(new.client, p.h_peer_sub_device).map(|_| Kind::Plain)
             }),

@@ -179,7 +179,10 @@ impl Model {
                 0 => engine::COPY0.wrapping_add(p.engine_type),
                 1 => p.engine_type,
                 _ => {
-                    return refuse(Status::INVALID_ARGUMENT, "an unknown version of the parameters");
+                    return refuse(
+                        Status::INVALID_ARGUMENT,
+                        "an unknown version of the parameters",
+                    );
                 }
             };
             let same_runlist = wanted == group_engine
