@@ -1,5 +1,6 @@
 """The doctor and the hardware check, on the soft GPU."""
 
+import re
 import tarfile
 
 from harness import project
@@ -13,6 +14,18 @@ class Doctor(InFolder):
     def test_every_step_passes_on_an_unkind_gpu_that_refuses_what_gvisor_refuses(self):
         env = {"SOFTGPU_SEED": "1", "SOFTGPU_GVISOR": "1", "SOFTGPU_MODULE": "580"}
         self.assertRegex(run(*DOCTOR, "--faults", env=env).stdout, r"\n(\d+) of \1 steps passed")
+
+    def test_each_alternative_is_known_documented_and_able_to_launch(self):
+        refusal = run(*DOCTOR, env={"FERRULE_OPTIONS": "mistyped"}, status=1).stdout
+        known = re.search('"mistyped"; it takes (.*)', refusal)[1].split(", ")
+        ladder = (ROOT / "ld-preload/src/doctor/ladder.rs").read_text()
+        lists = "".join(re.findall(r"&\[[^]]*]", ladder))
+        self.assertEqual(set(re.findall(r'(?<=[",])[a-z][a-z0-9-]+', lists)), set(known))
+        for option in known:
+            self.assertIn(f"`{option}`", (ROOT / "docs/hardware-check.md").read_text())
+            for step in ("sleeping", "shared-memory"):
+                probe = (DOCTOR[0], "run", "--gpu", "soft", DOCTOR[0], "doctor-step", step)
+                run(*probe, env={"FERRULE_OPTIONS": option})
 
     def test_a_refused_ioctl_is_named_and_reported(self):
         report = self.folder / "report.txt"

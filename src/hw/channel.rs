@@ -11,6 +11,7 @@ use nv_abi::{Handle, alloc, uvm};
 use super::fault::{Debugger, Fault, Notifier};
 use super::gpu::Gpu;
 use super::memory::Memory;
+use super::options::Options;
 use super::rm::{Failure, Object};
 use super::space::Reservation;
 use crate::error::{Error, Result};
@@ -104,6 +105,11 @@ impl Group {
         }
         let engine_type = engine::GRAPHICS;
         let context_buffers = Some(Reservation::low(CONTEXT_BUFFER_BYTES)?);
+        if Options::NO_CONTEXT_SHARE.is_on() {
+            let group = alloc::ChannelGroup { h_va_space, engine_type, ..Default::default() };
+            let object = gpu.device.alloc(group)?;
+            return Ok(Self { object, context_buffers, rings, context_share: 0, engine_type, gpu });
+        }
         let object = gpu.device.alloc(alloc::ChannelGroup { engine_type, ..Default::default() })?;
         let flags = alloc::ContextShare::SUBCONTEXT_ASYNC;
         let context_share = object
@@ -126,6 +132,8 @@ fn choose_copy_engine(gpu: &Gpu, engine: Engine) -> Result<u32> {
     // An engine that is good at both would serve both directions, and they would not overlap.
     let both = CeGetCapsV2::SYSMEM_READ | CeGetCapsV2::SYSMEM_WRITE;
     let best = engines.iter().find(|(_, capabilities)| capabilities & both == talent).or(otherwise);
+    let best = Options::FIRST_COPY_ENGINE.pick(engines.first(), best);
+    let best = Options::LAST_COPY_ENGINE.pick(engines.last(), best);
     let none = || Error::NotSupported.report("this GPU has no asynchronous copy engine");
     best.map(|&(index, _)| index).ok_or_else(none)
 }
@@ -148,7 +156,7 @@ impl Channel {
         parameters.userd_offset[0] = index * CHANNEL_BYTES + RING_BYTES;
         if !group.is_compute() {
             parameters.engine_type = group.engine_type;
-        } else if index % 2 == 1 {
+        } else if index % 2 == 1 && !Options::ONE_RUNQUEUE.is_on() {
             parameters.flags = alloc::Channel::GROUP_CHANNEL_RUNQUEUE_ONE;
         }
         let object = group.object.alloc(parameters)?;
@@ -216,7 +224,19 @@ impl Channel {
 
     #[inline]
     pub fn ring_doorbell(&self) {
+        if (Options::READ_BACK_PUT | Options::BAR0_DOORBELL | Options::RING_TWICE).is_on() {
+            self.prepare_doorbell();
+        }
         self.doorbell.store(self.token, Ordering::Release);
+    }
+
+    /// A read does not return until the earlier writes have reached the GPU.
+    #[cold]
+    fn prepare_doorbell(&self) {
+        if Options::RING_TWICE.is_on() {
+            self.doorbell.store(self.token, Ordering::SeqCst);
+        }
+        std::hint::black_box(self.userd(userd::GP_PUT).load(Ordering::SeqCst));
     }
 
     /// What has gone wrong in this channel's context, if anything. `xid` is from any of its notifiers.

@@ -6,6 +6,7 @@ use std::io::{self, ErrorKind};
 use nv_abi::escape;
 
 use super::gpu::{Gpu, Unusable};
+use super::options::Options;
 use super::release::Release;
 use super::rm::{self, Client, c_text};
 use super::sys::{self, File};
@@ -16,6 +17,7 @@ const TRY_SOFT: &str = "to run without one, use `ferrule run` or set FERRULE_GPU
 
 /// The usable GPUs, in the order of their PCI addresses. There is at least one.
 pub fn discover() -> Result<Vec<&'static Gpu>> {
+    Options::choose()?;
     sys::select()?;
     let control = File::open(escape::CONTROL_DEVICE).map_err(|error| match error.kind() {
         ErrorKind::NotFound => Error::NoDevice

@@ -10,6 +10,7 @@ use once_cell::sync::OnceCell;
 
 use super::generation::{Environment, Generation};
 use super::interrupts::Interrupts;
+use super::options::Options;
 use super::properties::{self, Properties};
 use super::rm::{self, Client, Failure, Object};
 use super::space::Space;
@@ -73,7 +74,7 @@ impl Gpu {
         let device = alloc::Device {
             device_id: client.control(client.handle, id)?.device_instance,
             h_client_share: client.handle,
-            va_mode: alloc::Device::VA_MODE_MULTIPLE_VASPACES,
+            va_mode: Options::DEFAULT_VA_MODE.pick(0, alloc::Device::VA_MODE_MULTIPLE_VASPACES),
             ..Default::default()
         };
         let device = client.alloc(client.handle, device)?;

@@ -10,11 +10,15 @@ use nv_abi::{class, escape};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::gpu::Gpu;
+use super::options::Options;
 use super::rm::{self, Failure, Object};
 use super::sys::File;
 
+/// Without interrupts, this is how often a sleeper looks.
+const NAP: Duration = Duration::from_millis(1);
+
 pub struct Interrupts {
-    _event: Object,
+    _event: Option<Object>,
     file: File,
     state: Mutex<State>,
     poll_ended: Condvar,
@@ -28,14 +32,21 @@ struct State {
 
 impl Interrupts {
     pub(super) fn new(gpu: &Gpu) -> Result<Self, Failure> {
-        let (client, file, parent) = (gpu.client(), gpu.open_file()?, gpu.subdevice.handle);
+        let file = gpu.open_file()?;
+        let event =
+            (!Options::NO_INTERRUPTS.is_on()).then(|| Self::subscribe(gpu, &file)).transpose()?;
+        Ok(Self { _event: event, file, state: Mutex::default(), poll_ended: Condvar::new() })
+    }
+
+    fn subscribe(gpu: &Gpu, file: &File) -> Result<Object, Failure> {
+        let (client, parent) = (gpu.client(), gpu.subdevice.handle);
         let mut os_event = escape::AllocOsEvent {
             h_client: client.handle,
             h_device: parent,
             fd: file.fd(),
             ..Default::default()
         };
-        rm::escape(&file, "ALLOC_OS_EVENT", &mut os_event)?;
+        rm::escape(file, "ALLOC_OS_EVENT", &mut os_event)?;
         let mut parameters = alloc::OsEvent {
             h_parent_client: client.handle,
             h_src_resource: 0,
@@ -46,8 +57,7 @@ impl Interrupts {
                 | notify_index::SUBDEVICE_SPECIFIC.mask(),
             data: file.fd() as u64,
         };
-        let event = client.alloc_on(&file, parent, class::EVENT_OS_EVENT, Some(&mut parameters))?;
-        Ok(Self { _event: event, file, state: Mutex::default(), poll_ended: Condvar::new() })
+        client.alloc_on(file, parent, class::EVENT_OS_EVENT, Some(&mut parameters))
     }
 
     /// Take this before looking at a semaphore, and give it to `sleep`.
@@ -57,6 +67,7 @@ impl Interrupts {
 
     /// Sleeps unless there may have been an interrupt since `count`, and returns the new count.
     pub fn sleep(&self, count: u64, timeout: Duration) -> u64 {
+        let timeout = Options::NO_INTERRUPTS.pick(NAP, timeout);
         let mut state = self.state.lock();
         if state.polls_ended == count && state.is_polling {
             self.poll_ended.wait_for(&mut state, timeout);

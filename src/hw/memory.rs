@@ -7,6 +7,7 @@ use nv_abi::class;
 use nv_abi::escape::{self, alloc_memory_flags};
 
 use super::gpu::Gpu;
+use super::options::Options;
 use super::rm::{self, Failure, Object};
 use super::space::{Place, Reservation, View};
 use super::uvm::Range;
@@ -58,8 +59,11 @@ impl Memory {
         Self::video_at(gpu, Reservation::new(bytes, BIG_PAGE_BYTES)?)
     }
 
-    /// Video memory below 2^40.
+    /// Video memory below 2^40, for QMDs.
     pub fn low_video(gpu: &'static Gpu, bytes: u64) -> Result<Self> {
+        if Options::QMDS_IN_HOST_MEMORY.is_on() {
+            return Self::pushbuffers(gpu, round_up(bytes, BIG_PAGE_BYTES)?);
+        }
         Self::video_at(gpu, Reservation::low(round_up(bytes, BIG_PAGE_BYTES)?)?)
     }
 
@@ -71,6 +75,9 @@ impl Memory {
 
     /// Video memory below 2^40 that the CPU can write, for rings.
     pub(super) fn rings(gpu: &'static Gpu) -> Result<Self> {
+        if Options::RINGS_IN_HOST_MEMORY.is_on() {
+            return Self::pushbuffers(gpu, BIG_PAGE_BYTES);
+        }
         Self::viewed(gpu, video_object(gpu, BIG_PAGE_BYTES)?, Place::Gpu, BIG_PAGE_BYTES)
     }
 

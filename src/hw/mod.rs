@@ -12,6 +12,7 @@ mod gpu;
 mod hopper;
 mod interrupts;
 mod memory;
+mod options;
 mod properties;
 mod pushbuffer;
 mod release;

@@ -7,6 +7,7 @@ use nv_abi::gpfifo::{LOW_ADDRESS_LIMIT, usermode};
 use nv_abi::{Uuid, alloc, compute, escape, uvm};
 
 use super::gpu::Gpu;
+use super::options::Options;
 use super::rm::{self, Failure, Object};
 use super::sys::{self, File};
 use super::uvm::Uvm;
@@ -187,12 +188,14 @@ impl Space {
             (window(compute::SHARED_WINDOW_BYTES)?, window(compute::LOCAL_WINDOW_BYTES)?);
 
         // Through BAR1, the doorbell cannot overtake a write to USERD.
-        let usermode = gpu.subdevice.alloc(alloc::Usermode { b_bar1_mapping: 1, b_priv: 0 })?;
+        let b_bar1_mapping = Options::BAR0_DOORBELL.pick(0, 1);
+        let usermode = gpu.subdevice.alloc(alloc::Usermode { b_bar1_mapping, b_priv: 0 })?;
         let addresses = Reservation::new(usermode::SIZE as u64, PAGE_BYTES)?;
         let usermode = View::new(gpu, usermode, Place::Gpu, addresses)?;
 
         let object = gpu.device.alloc(alloc::VaSpace {
-            flags: alloc::VaSpace::IS_EXTERNALLY_OWNED | alloc::VaSpace::ENABLE_PAGE_FAULTING,
+            flags: alloc::VaSpace::IS_EXTERNALLY_OWNED
+                | Options::NO_PAGE_FAULTS.pick(0, alloc::VaSpace::ENABLE_PAGE_FAULTING),
             va_base: PAGE_BYTES,
             ..Default::default()
         })?;

@@ -8,6 +8,7 @@ use super::occupancy::{self, LIMITS};
 use crate::hw::generation::{
     Bank, Environment, Footprint, Program, Semaphore, Shape, SharedPreference, TpcMask,
 };
+use crate::hw::options::Options;
 use crate::hw::pushbuffer::high_low;
 
 /// The top of each thread's local memory, above its stack.
@@ -16,6 +17,7 @@ pub const RESERVED_STACK_BYTES: u32 = 0x240;
 pub const FRESH_WORKSPACE: [u32; 4] = [16, 0, 1, 0];
 
 const LEAST_REGISTERS: u32 = 16;
+const MOST_BARRIERS: u32 = 16;
 /// The end of the reserved shared memory that cooperative groups may use as scratch.
 const RESERVED_SHARED_SCRATCH_END: u32 = 0x120;
 /// The scheduling group for each priority from 0 downwards.
@@ -122,7 +124,10 @@ impl Descriptor {
             (qmd::INVALIDATE_SHADER_DATA_CACHE, 1),
             (qmd::INVALIDATE_SHADER_CONSTANT_CACHE, 1),
             (qmd::REGISTER_COUNT, program.registers.max(LEAST_REGISTERS).into()),
-            (qmd::BARRIER_COUNT, program.barriers.max(1).into()),
+            (
+                qmd::BARRIER_COUNT,
+                Options::ALL_BARRIERS.pick(MOST_BARRIERS, program.barriers.max(1)).into(),
+            ),
             (qmd::PROGRAM_ADDRESS, program.entry),
             (qmd::PROGRAM_PREFETCH_ADDR_SHIFTED, program.entry / u64::from(PREFETCH_UNIT_BYTES)),
             (
@@ -134,6 +139,12 @@ impl Descriptor {
             (qmd::CONSTANT_BUFFER_PREFETCH[PREFETCHED_BANK], qmd::PREFETCH_PRE),
         ] {
             field.set(qmd, value);
+        }
+
+        if Options::NO_PREFETCH.is_on() {
+            qmd::PROGRAM_PREFETCH_ADDR_SHIFTED.set(qmd, 0);
+            qmd::PROGRAM_PREFETCH_SIZE.set(qmd, 0);
+            qmd::CONSTANT_BUFFER_PREFETCH[PREFETCHED_BANK].set(qmd, 0);
         }
 
         let own = Bank { address: 0, bytes: bank0::PARAMS + program.parameter_bytes };
@@ -177,10 +188,11 @@ impl Descriptor {
             shared_bytes: total_shared_bytes - LIMITS.reserved_shared_bytes,
         };
         let plan = occupancy::plan(&footprint, shape.shared_preference);
+        let least_kib = Options::MOST_SHARED_MEMORY.pick(plan.most_kib, plan.least_kib);
         let has_preference = shape.shared_preference != SharedPreference::None;
-        let target_kib = if has_preference { plan.most_kib } else { plan.least_kib };
+        let target_kib = if has_preference { plan.most_kib } else { least_kib };
         qmd::SHARED_MEMORY_SIZE.set(qmd, plan.block_shared_bytes.into());
-        qmd::MIN_SM_CONFIG_SHARED_MEM_SIZE.set(qmd, qmd::sm_config(plan.least_kib));
+        qmd::MIN_SM_CONFIG_SHARED_MEM_SIZE.set(qmd, qmd::sm_config(least_kib));
         qmd::MAX_SM_CONFIG_SHARED_MEM_SIZE.set(qmd, qmd::sm_config(plan.most_kib));
         qmd::TARGET_SM_CONFIG_SHARED_MEM_SIZE.set(qmd, qmd::sm_config(target_kib));
         put(bank, bank0::DYNAMIC_SHARED_BYTES, [shape.dynamic_shared_bytes]);
@@ -231,7 +243,8 @@ impl Descriptor {
             (true, true) => qmd_type::GRID_GPU_GPC_CGA,
         };
         qmd::QMD_TYPE.set(qmd, kind);
-        qmd::QMD_GROUP_ID.set(qmd, GROUPS[priority.unsigned_abs() as usize]);
+        let group = GROUPS[priority.unsigned_abs() as usize];
+        qmd::QMD_GROUP_ID.set(qmd, Options::QMD_GROUP_ZERO.pick(0, group));
         qmd::SYNC_DOMAIN_ID.set(qmd, shape.sync_domain.into());
 
         if let Some(stack_bytes) = shape.stack_bytes {

@@ -12,12 +12,15 @@ use zerocopy::IntoBytes;
 pub use self::descriptor::{Descriptor, Slot};
 use super::channel::Engine;
 use super::generation::*;
+use super::options::Options;
 use super::pushbuffer::{Pushbuffer, high_low};
 
 pub struct Hopper;
 
 /// The channel's own methods ignore the subchannel.
 const HOST: u32 = 0;
+/// In place of a count of the SMs that may use local memory.
+const ANY_SM: u32 = 0xff;
 
 impl Generation for Hopper {
     fn classes(&self) -> Classes {
@@ -33,7 +36,9 @@ impl Generation for Hopper {
     }
 
     fn local_bytes_per_tpc(&self, stack_bytes: u32) -> u64 {
-        u64::from(descriptor::local_bytes_per_thread(stack_bytes)) * compute::THREADS_PER_TPC
+        u64::from(descriptor::local_bytes_per_thread(stack_bytes))
+            * compute::THREADS_PER_TPC
+            * Options::DOUBLE_LOCAL_MEMORY.pick(2, 1)
     }
 
     fn describe(&self, environment: &Environment, program: &Program) -> Descriptor {
@@ -64,7 +69,8 @@ impl Generation for Hopper {
         push.methods(COMPUTE, SET_SPA_VERSION, [SPA_VERSION]);
         push.methods(COMPUTE, SET_TEXTURE_HEADER_VERSION, [TEXTURE_HEADER_VERSION]);
         push.methods(COMPUTE, SET_QMD_VERSION, [QMD_VERSION]);
-        push.methods(COMPUTE, SET_SHADER_LOCAL_MEMORY_NON_THROTTLED_C, [environment.tpcs]);
+        let users = Options::LOCAL_MEMORY_ON_ANY_SM.pick(ANY_SM, environment.tpcs);
+        push.methods(COMPUTE, SET_SHADER_LOCAL_MEMORY_NON_THROTTLED_C, [users]);
     }
 
     fn acquire(&self, push: &mut Pushbuffer<'_>, semaphore: Semaphore, how: Acquire) {
@@ -119,17 +125,20 @@ impl Generation for Hopper {
     }
 
     fn start_launch(&self, push: &mut Pushbuffer<'_>, slot: Slot) {
-        use compute::send_signaling_pcas2_b::{INVALIDATE_PREFETCH_COPY_SCHEDULE, PCAS_ACTION};
+        use compute::send_signaling_pcas2_b::{
+            INVALIDATE_COPY_SCHEDULE, INVALIDATE_PREFETCH_COPY_SCHEDULE, PCAS_ACTION,
+        };
+        if (Options::IDLE_BEFORE_LAUNCH | Options::INVALIDATE_EACH_LAUNCH).is_on() {
+            settle(push);
+        }
+        let action =
+            Options::NO_PREFETCH.pick(INVALIDATE_COPY_SCHEDULE, INVALIDATE_PREFETCH_COPY_SCHEDULE);
         push.methods(
             COMPUTE,
             compute::SEND_PCAS_A,
             [(slot.qmd() >> compute::QMD_ADDRESS_SHIFT) as u32],
         );
-        push.methods(
-            COMPUTE,
-            compute::SEND_SIGNALING_PCAS2_B,
-            [PCAS_ACTION.of(INVALIDATE_PREFETCH_COPY_SCHEDULE)],
-        );
+        push.methods(COMPUTE, compute::SEND_SIGNALING_PCAS2_B, [PCAS_ACTION.of(action)]);
     }
 
     fn report(&self, push: &mut Pushbuffer<'_>, semaphore: Semaphore) {
@@ -205,6 +214,17 @@ fn host_semaphore(push: &mut Pushbuffer<'_>, word: &Word, execute: u32) {
         host::SEM_ADDR_LO,
         [address_low, address_high, value_low, value_high, execute],
     );
+}
+
+/// Leaves a launch nothing stale to find.
+#[cold]
+fn settle(push: &mut Pushbuffer<'_>) {
+    use compute::invalidate_shader_caches::{CONSTANT, DATA, INSTRUCTION};
+    if Options::IDLE_BEFORE_LAUNCH.is_on() {
+        push.methods(COMPUTE, compute::WAIT_FOR_IDLE, [0]);
+    }
+    let all = INSTRUCTION.mask() | DATA.mask() | CONSTANT.mask();
+    push.methods(COMPUTE, compute::INVALIDATE_SHADER_CACHES_NO_WFI, [all]);
 }
 
 fn system_barrier(push: &mut Pushbuffer<'_>) {
