@@ -17,7 +17,7 @@ class Doctor(InFolder):
 
     def test_each_alternative_is_known_documented_and_able_to_launch(self):
         refusal = run(*DOCTOR, env={"FERRULE_OPTIONS": "mistyped"}, status=1).stdout
-        known = re.search('"mistyped"; it takes (.*)', refusal)[1].split(", ")
+        known = re.search('"mistyped"; it takes ([-a-z0-9, ]*) ', refusal)[1].split(", ")
         ladder = (ROOT / "ld-preload/src/doctor/ladder.rs").read_text()
         lists = "".join(re.findall(r"&\[[^]]*]", ladder))
         self.assertEqual(set(re.findall(r'(?<=[",])[a-z][a-z0-9-]+', lists)), set(known))
