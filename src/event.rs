@@ -8,7 +8,8 @@ use crate::error::{Error, Result};
 use crate::handle::{Handle, Kind, Table};
 use crate::hw::Gpu;
 use crate::marker::{Lease, Marker, Owner, Point, WaitPolicy};
-use crate::stream::{Scheduler, Stream, Work};
+use crate::stream::{self, Scheduler, Stream, Work};
+use crate::trace;
 
 pub static EVENTS: Table<Event> = Table::new(Kind::Event);
 pub static USER_EVENTS: Table<UserEvent> = Table::new(Kind::UserEvent);
@@ -143,6 +144,9 @@ impl UserEvent {
     }
 
     pub fn signal(&self) {
+        if trace::is_on() && !self.point().is_reached() {
+            stream::trace_signal(self.point());
+        }
         self.point().reach();
     }
 

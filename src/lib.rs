@@ -30,6 +30,7 @@ pub mod hw;
 pub mod error;
 pub mod handle;
 pub mod settings;
+pub mod trace;
 
 /// The CUDA version whose API this driver offers.
 pub const CUDA_VERSION: i32 = 13000;

@@ -25,8 +25,11 @@ mod stream_memory;
 
 use std::panic::{self, AssertUnwindSafe};
 
+use serde_json::json;
+
 use self::args::DefaultStream;
 use crate::error::{Error, Result};
+use crate::trace::{self, Moment, Track};
 
 /// What most files of this layer need.
 mod prelude {
@@ -56,12 +59,30 @@ fn call(name: &'static str, permit: Permit, body: impl FnOnce() -> Result<()>) -
             .unless(permit != Permit::Initialized || !crate::stream::in_host_function())?;
         body()
     };
+    let began = trace::is_on().then(trace::now);
     // The panic hook has printed the message.
-    match panic::catch_unwind(AssertUnwindSafe(guarded)).unwrap_or(Err(Error::Unknown)) {
-        Ok(()) => 0,
-        Err(error) => {
-            log::debug!("{name} gives {error}");
-            error as u32
+    let outcome = panic::catch_unwind(AssertUnwindSafe(guarded)).unwrap_or(Err(Error::Unknown));
+    if outcome.is_ok() && began.is_none() { 0 } else { conclude(name, began, outcome) }
+}
+
+/// Logs a failure, and traces a call that began while tracing was on.
+#[cold]
+fn conclude(name: &str, began: Option<u64>, outcome: Result<()>) -> u32 {
+    if let Some(time) = began {
+        let details =
+            outcome.map_or_else(|error| json!({"result": error.to_string()}), |()| json!({}));
+        trace::span(
+            "api",
+            name,
+            Moment { track: Track::this_thread(), time },
+            trace::now(),
+            details,
+        );
+        if trace::is_flush_due() || crate::device::is_exiting() {
+            crate::stream::flush_trace();
         }
     }
+    outcome
+        .inspect_err(|error| log::debug!("{name} gives {error}"))
+        .map_or_else(|error| error as u32, |()| 0)
 }

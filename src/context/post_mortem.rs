@@ -41,7 +41,7 @@ impl Witness for Context {
             let legacy = if note.stream == self.legacy.id { " (the default stream)" } else { "" };
             lines.push(format!(
                 "{hedge}in {} on stream {}{legacy}",
-                self.describe(note.what),
+                self.scheduler.describe(note.what),
                 note.stream
             ));
         }
@@ -56,12 +56,7 @@ impl Witness for Context {
         error
     }
 
-    fn describe(&self, what: Summary) -> String {
-        match what {
-            Summary::Kernel { entry } if let Some(code) = self.modules.code_at(entry) => {
-                format!("kernel {:?}", code.name)
-            }
-            _ => what.to_string(),
-        }
+    fn kernel_name(&self, entry: u64) -> Option<String> {
+        self.modules.code_at(entry).map(|code| code.name)
     }
 }

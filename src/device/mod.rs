@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::error::{Error, Result};
 use crate::hw::{self, Gpu};
-use crate::settings;
+use crate::{settings, stream, trace};
 
 pub struct Device {
     pub ordinal: usize,
@@ -48,14 +48,19 @@ fn find_devices() -> Result<Vec<Device>> {
         // The child shares the parent's rings, and has none of its threads.
         IS_FORKED.store(true, Ordering::Relaxed);
         IS_READY.store(false, Ordering::Release);
+        trace::stop();
     }
     extern "C" fn at_exit() {
         IS_EXITING.store(true, Ordering::Relaxed);
+        if trace::is_on() {
+            stream::flush_trace();
+        }
     }
 
     settings::start_log();
     let mut gpus = hw::discover()?;
-    // SAFETY: the handlers only store to atomics, and this library is never unloaded.
+    trace::start();
+    // SAFETY: the child's handler only stores to atomics, and this library is never unloaded.
     unsafe {
         libc::pthread_atfork(None, None, Some(in_child));
         libc::atexit(at_exit);

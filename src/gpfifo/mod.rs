@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering;
 
 use self::space::Space;
 use crate::error::Result;
-use crate::hw::{self, Engine, Generation, Gpu, Memory, Pushbuffer, Semaphore};
+use crate::hw::{self, Engine, Generation, Gpu, Memory, Observer, Pushbuffer, Semaphore};
 use crate::settings::SETTINGS;
 use crate::{KIB, MIB};
 
@@ -31,6 +31,7 @@ pub struct Channel {
     /// Where this channel's part of `memory` starts.
     base: u64,
     space: Space,
+    observer: Option<Box<Observer>>,
 }
 
 /// The channels of a context, by [`Engine`]. They cannot be added to while a kernel runs.
@@ -52,8 +53,14 @@ pub fn open_channels(gpu: &'static Gpu) -> Result<[Vec<Channel>; 3]> {
         for hw in group {
             let words = (bytes - HEADER_BYTES) / 4;
             let space = Space::new(SETTINGS.ring_entries, words, SETTINGS.first_count);
-            let channel =
-                Channel { hw, generation, memory: memory.clone(), base: next_base, space };
+            let channel = Channel {
+                observer: hw.observer(),
+                hw,
+                generation,
+                memory: memory.clone(),
+                base: next_base,
+                space,
+            };
             channel.memory.word(next_base).store(SETTINGS.first_count as u32, Ordering::Release);
             channels[engine as usize].push(channel);
             next_base += bytes;
@@ -93,6 +100,9 @@ impl Channel {
             self.generation.release(&mut push, Semaphore { address: self.base, payload });
         }
         let written = push.len();
+        if let Some(observer) = &mut self.observer {
+            observer.entry(&room[..written]);
+        }
         self.add_entry(address, written, written);
     }
 

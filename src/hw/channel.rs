@@ -8,6 +8,7 @@ use nv_abi::ctrl::{self, CeGetCapsV2};
 use nv_abi::gpfifo::{userd, usermode};
 use nv_abi::{Handle, alloc, uvm};
 
+use super::dump::Observer;
 use super::fault::{Debugger, Fault, Notifier};
 use super::gpu::Gpu;
 use super::memory::Memory;
@@ -200,6 +201,11 @@ impl Channel {
         })?;
         self.is_registered = true;
         Ok(())
+    }
+
+    /// What to show each entry to, if the command stream is being listed.
+    pub fn observer(&self) -> Option<Box<Observer>> {
+        Observer::new(self.token)
     }
 
     pub fn notifier(&self) -> &Arc<Notifier> {

@@ -149,6 +149,11 @@ impl Gpu {
         Ok(u64::from(free) * KIB)
     }
 
+    /// The nanoseconds that a timestamp would show now.
+    pub fn time(&self) -> Result<u64> {
+        Ok(self.subdevice.ask::<ctrl::TimerGetTime>()?.time_nsec)
+    }
+
     /// Asks for the highest clocks, for every user of the GPU, until this process ends.
     pub fn boost_clocks(&self) -> Result<()> {
         /// `CMD_BOOST_TO_MAX` and `CUDA_YES`, for `DURATION_INFINITE`.

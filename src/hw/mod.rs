@@ -6,6 +6,7 @@
 
 mod channel;
 mod discovery;
+mod dump;
 mod fault;
 mod generation;
 mod gpu;
@@ -23,11 +24,13 @@ mod uvm;
 
 pub use channel::{Channel, Engine, open_channels};
 pub use discovery::discover;
+pub use dump::Observer;
 pub use fault::{Fault, Notifier, WarpFault};
 pub use generation::*;
 pub use gpu::{Gpu, PciAddress};
 pub use interrupts::Interrupts;
 pub use memory::{Access, Memory};
+pub use nv_abi::Uuid;
 pub use properties::Properties;
 pub use pushbuffer::Pushbuffer;
 

@@ -8,7 +8,9 @@ use nv_abi::alloc::AllocParams;
 use nv_abi::ctrl::Control;
 use nv_abi::escape::{self, Escape};
 use nv_abi::{Handle, Params, Status, class, ctrl};
+use zerocopy::IntoBytes;
 
+use super::dump;
 use super::release::Release;
 use super::sys::File;
 use crate::error::Error;
@@ -81,6 +83,12 @@ pub fn c_text(field: &[u8]) -> String {
 
 /// Makes one escape on `file`. `call` names it in a failure.
 pub fn escape<E: Escape>(file: &File, call: &'static str, request: &mut E) -> Result<(), Failure> {
+    let outcome = send(file, call, request);
+    dump::escape(E::NUMBER, request.as_bytes(), &[]);
+    outcome
+}
+
+fn send<E: Escape>(file: &File, call: &'static str, request: &mut E) -> Result<(), Failure> {
     // SAFETY: the type carries its own request number. The pointers in escapes are put there by
     // this layer, from parameters that it keeps borrowed or mappings that it owns.
     unsafe { file.ioctl(E::REQUEST, request) }.map_err(Failure::os(call))?;
@@ -120,18 +128,22 @@ impl Client {
         file: &File,
         parent: Handle,
         class: u32,
-        parameters: Option<&mut P>,
+        mut parameters: Option<&mut P>,
     ) -> Result<Object, Failure> {
         let mut request = escape::Alloc {
             h_root: self.handle,
             h_object_parent: parent,
             h_object_new: self.new_handle(),
             h_class: class,
-            p_alloc_parms: parameters.map_or(0, |parameters| std::ptr::from_mut(parameters) as u64),
+            p_alloc_parms: parameters
+                .as_deref_mut()
+                .map_or(0, |parameters| std::ptr::from_mut(parameters) as u64),
             ..Default::default()
         };
-        escape(file, class::name(class).unwrap_or("RM_ALLOC"), &mut request)?;
-        Ok(self.adopt(parent, request.h_object_new))
+        let outcome = send(file, class::name(class).unwrap_or("RM_ALLOC"), &mut request);
+        let parameters = parameters.as_deref().map(P::as_bytes).unwrap_or_default();
+        dump::escape(escape::RM_ALLOC, request.as_bytes(), parameters);
+        outcome.map(|()| self.adopt(parent, request.h_object_new))
     }
 
     pub fn alloc<P: AllocParams>(
@@ -151,8 +163,10 @@ impl Client {
             params_size: size_of::<C>() as u32,
             ..Default::default()
         };
-        escape(&self.file, ctrl::name(C::COMMAND).unwrap_or("RM_CONTROL"), &mut request)?;
-        Ok(parameters)
+        let outcome =
+            send(&self.file, ctrl::name(C::COMMAND).unwrap_or("RM_CONTROL"), &mut request);
+        dump::escape(escape::RM_CONTROL, request.as_bytes(), parameters.as_bytes());
+        outcome.map(|()| parameters)
     }
 }
 

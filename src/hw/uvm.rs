@@ -8,6 +8,7 @@ use nv_abi::uvm::{self, GpuMappingAttributes, UvmCall};
 use nv_abi::{Handle, Status, Uuid};
 use parking_lot::Mutex;
 
+use super::dump;
 use super::memory::Access;
 use super::rm::{Client, Failure, Object};
 use super::sys::File;
@@ -90,7 +91,9 @@ fn call<C: UvmCall>(file: &File, request: &mut C) -> Result<(), Failure> {
     // The module cannot report a wrong layout, but it would then leave this status in place.
     *request.status_mut() = Status::INVALID_PARAM_STRUCT;
     // SAFETY: the type carries its own number, and the module does not follow its addresses.
-    unsafe { file.ioctl(C::NUMBER.into(), request) }.map_err(Failure::os(name))?;
+    let sent = unsafe { file.ioctl(C::NUMBER.into(), request) };
+    dump::uvm_call(C::NUMBER, request.as_bytes());
+    sent.map_err(Failure::os(name))?;
     Failure::check(name, *request.status_mut())
 }
 

@@ -5,8 +5,12 @@
 //! the moment its work is queued, whether that work is in a ring yet or still held on the host, and
 //! whether the GPU or the CPU will finish it.
 
+mod count;
 mod pace;
 mod timeline;
+
+// For `count`. `tests/interleavings.rs` puts a model in its place.
+use std::sync::atomic;
 
 use smallvec::SmallVec;
 

@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
+use super::count;
 use crate::KIB;
 use crate::error::Result;
 use crate::hw::{Gpu, Memory, Semaphore};
@@ -28,7 +29,7 @@ struct Line {
 }
 
 /// Who uses a timeline, for reports.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Owner {
     Stream(u64),
     UserEvent(u64),
@@ -75,9 +76,7 @@ impl Timeline {
     /// How many steps have finished.
     #[inline]
     pub fn reached(&self) -> u64 {
-        let payload = self.line.payload.load(Ordering::Acquire);
-        let issued = self.issued.load(Ordering::Acquire);
-        issued.wrapping_add_signed(i64::from(payload.wrapping_sub(issued as u32) as i32))
+        count::reached(&self.line.payload, &self.issued)
     }
 
     /// The last step issued.
@@ -127,10 +126,7 @@ impl Point {
 
     /// Reaches this step from the CPU. A timeline that is further on stays where it is.
     pub fn reach(self) {
-        let target = self.step as u32;
-        let advance = |now: u32| (target.wrapping_sub(now) as i32 > 0).then_some(target);
-        let _ =
-            self.timeline.line.payload.fetch_update(Ordering::AcqRel, Ordering::Acquire, advance);
+        count::advance(&self.timeline.line.payload, self.step);
     }
 
     /// What the GPU releases or acquires for this step.

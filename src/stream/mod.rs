@@ -11,6 +11,7 @@ mod held;
 mod lane;
 mod roster;
 mod scheduler;
+mod spans;
 mod work;
 
 use std::collections::VecDeque;
@@ -24,10 +25,13 @@ pub use self::dispatcher::in_host_function;
 use self::held::{Call, Held, Probe};
 use self::lane::Step;
 pub use self::scheduler::{Fault, Scheduler, Witness};
+use self::spans::Cause;
+pub use self::spans::{flush_trace, trace_signal};
 pub use self::work::{Note, Summary, Work};
 use crate::error::Result;
 use crate::hw::TpcMask;
 use crate::marker::{Lease, Marker, Owner, Point, WaitPolicy};
+use crate::trace;
 
 /// A program that gets this far ahead of a stream waits. It is a little less than a ring holds.
 const DEEPEST_QUEUE: u64 = 960;
@@ -92,6 +96,8 @@ struct State {
     held: VecDeque<Held>,
     calls: VecDeque<Call>,
     probe: Option<Probe>,
+    /// While tracing: what the program has told the next step to wait for.
+    causes: Vec<Cause>,
     /// Whether the stream is on each of the scheduler's rosters, and on the dispatcher's list.
     listed: [bool; 2],
     is_watched: bool,
@@ -133,7 +139,10 @@ impl Stream {
         let last = self.last();
         let oldest_allowed = Point { step: last.step.saturating_sub(DEEPEST_QUEUE), ..last };
         if !oldest_allowed.is_reached() {
-            self.scheduler.wait(oldest_allowed.into(), WaitPolicy::Auto)?;
+            // A traced piece of work takes three steps.
+            let slack = if trace::is_on() { 2 * DEEPEST_QUEUE } else { 0 };
+            let point = Point { step: oldest_allowed.step.saturating_sub(slack), ..last };
+            self.scheduler.wait(point.into(), WaitPolicy::Auto)?;
         }
         Ok(self.turn_now())
     }
@@ -191,7 +200,7 @@ impl Turn<'_> {
     #[inline]
     pub fn push(&mut self, work: &Work<'_>) -> Result<Point> {
         self.add_implicit_waits();
-        self.push_as_is(work)
+        if trace::is_on() { self.push_traced(work) } else { self.push_as_is(work) }
     }
 
     /// Wakes sleeping threads once the stream's work so far has ended.
@@ -220,7 +229,9 @@ impl Turn<'_> {
         let done = self.begin_step()?;
         self.watch()?;
         let waits = self.state.marker(self.stream.last());
-        self.state.calls.push_back(Call { function: Box::new(function), waits, done });
+        let function =
+            if trace::is_on() { self.trace_call(function, done)? } else { Box::new(function) };
+        self.state.calls.push_back(Call { function, waits, done });
         self.end_step(done);
         Ok(done)
     }
@@ -231,7 +242,7 @@ impl Turn<'_> {
         if matches!(self.stream.role, Role::Legacy | Role::Barrier) {
             return self.wait_for_outside(marker);
         }
-        self.add_waits(marker);
+        self.add_asked_waits(marker);
         if self.stream.role == Role::Blocking && !self.state.waits.is_empty() {
             self.stream.scheduler.unjoined.enlist(self.stream, &mut self.state);
         }
@@ -240,7 +251,7 @@ impl Turn<'_> {
 
     /// Makes later work wait for anything. The wait is a step, so context-wide waits include it.
     pub fn wait_for_outside(&mut self, marker: &Marker) -> Result<()> {
-        self.add_waits(marker);
+        self.add_asked_waits(marker);
         self.settle().map(drop)
     }
 
@@ -250,8 +261,10 @@ impl Turn<'_> {
             // A record is work: on the legacy stream it orders the blocking streams around it.
             return self.settle().map(Marker::from);
         }
-        self.add_implicit_waits();
-        Ok(self.state.marker(self.stream.last()))
+        let mut marker = self.state.marker(self.stream.last());
+        let leaders = self.stream.scheduler.leaders_of(self.stream.role);
+        leaders.for_each(|timeline| marker.add_pending(timeline.last()));
+        Ok(marker)
     }
 
     /// Whether a step queued now would have nothing to wait for.
@@ -269,6 +282,13 @@ impl Turn<'_> {
         } else {
             self.push_as_is(&Work::Nothing)
         }
+    }
+
+    fn add_asked_waits(&mut self, marker: &Marker) {
+        if trace::is_on() {
+            self.state.causes.extend(marker.points().iter().copied().map(Cause::from));
+        }
+        self.add_waits(marker);
     }
 
     fn add_waits(&mut self, marker: &Marker) {

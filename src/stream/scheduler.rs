@@ -35,7 +35,7 @@ pub struct Fault {
 pub trait Witness: Send + Sync {
     /// Tells the user about a fault, and returns the error that is to stick.
     fn explain(&self, fault: &Fault) -> Error;
-    fn describe(&self, what: Summary) -> String;
+    fn kernel_name(&self, entry: u64) -> Option<String>;
 }
 
 pub struct Scheduler {
@@ -108,6 +108,19 @@ impl Scheduler {
 
     fn witness(&self) -> Option<Arc<dyn Witness>> {
         self.witness.get()?.upgrade()
+    }
+
+    pub(super) fn kernel_name(&self, entry: u64) -> String {
+        let name = self.witness().and_then(|witness| witness.kernel_name(entry));
+        name.unwrap_or_else(|| format!("{entry:#x}"))
+    }
+
+    /// A step in words, for a report.
+    pub fn describe(&self, what: Summary) -> String {
+        match what {
+            Summary::Kernel { entry } => format!("kernel {:?}", self.kernel_name(entry)),
+            _ => what.to_string(),
+        }
     }
 
     pub fn wait_policy(&self) -> WaitPolicy {
@@ -274,7 +287,7 @@ impl Scheduler {
     fn time_out(&self, awaited: Point, waited: Duration) -> Error {
         let mut lines = vec![format!("gave up after {waited:.1?} of waiting for {awaited:?}")];
         for scheduler in Self::all() {
-            let (notes, witness) = (scheduler.notes(), scheduler.witness());
+            let notes = scheduler.notes();
             let current: BTreeMap<_, _> =
                 current_steps(&notes).map(|note| (note.stream, note)).collect();
             for stream in
@@ -283,7 +296,7 @@ impl Scheduler {
                 // A host function that has been started is the only step that leaves no note.
                 let note = current.get(&stream.id);
                 let what = note.map_or(Summary::HostFunction, |note| note.what);
-                let what = witness.as_ref().map_or_else(|| what.to_string(), |w| w.describe(what));
+                let what = scheduler.describe(what);
                 lines.push(
                     match note.and_then(|note| note.awaits).filter(|point| !point.is_reached()) {
                         Some(point) => format!("stream {}: {what} waits for {point:?}", stream.id),

@@ -2,13 +2,23 @@
 //! and that slot's generation, so a null, stale or foreign one finds nothing. Look-ups take no lock
 //! and write to no shared cache line.
 
+mod slot;
+
+/// What `slot` builds on. `tests/interleavings.rs` puts a model in its place.
+mod sync {
+    pub use std::sync::Arc;
+    pub use std::sync::atomic::{AtomicU64, Ordering};
+
+    pub use arc_swap::{ArcSwapOption, Guard};
+}
+
 use std::ops::Deref;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use arc_swap::{ArcSwapOption, Guard};
+use arc_swap::Guard;
 use parking_lot::Mutex;
 
+use self::slot::Slot;
 use crate::error::{Error, Result};
 
 /// What a table holds. Handles of different kinds never compare equal.
@@ -79,11 +89,6 @@ impl Handle {
 const FIRST_CHUNK: usize = 64;
 const CHUNKS: usize = (SLOT_BITS - FIRST_CHUNK.ilog2()) as usize + 1;
 
-struct Slot<T> {
-    handle: AtomicU64,
-    object: ArcSwapOption<T>,
-}
-
 /// The objects of one kind.
 pub struct Table<T> {
     kind: Kind,
@@ -139,16 +144,15 @@ impl<T> Table<T> {
             }
         };
         let (chunk, place) = Self::locate(handle.slot());
-        let empty = |_| Slot { handle: AtomicU64::new(0), object: ArcSwapOption::empty() };
-        let slots =
-            self.chunks[chunk].get_or_init(|| (0..FIRST_CHUNK << chunk).map(empty).collect());
-        slots[place].handle.store(handle.0, Ordering::Release);
+        let slots = self.chunks[chunk]
+            .get_or_init(|| (0..FIRST_CHUNK << chunk).map(|_| Slot::vacant()).collect());
+        slots[place].assign(handle.0);
         Ok(handle)
     }
 
     /// Changes what a reserved handle finds, and returns what it found before.
     pub fn set(&self, handle: Handle, object: Option<Arc<T>>) -> Option<Arc<T>> {
-        self.slot(handle)?.object.swap(object)
+        self.slot(handle)?.swap(object)
     }
 
     pub fn insert(&self, object: Arc<T>) -> Result<Handle> {
@@ -167,10 +171,7 @@ impl<T> Table<T> {
 
     #[inline]
     pub fn find(&self, handle: Handle) -> Option<Ref<T>> {
-        let slot = self.slot(handle)?;
-        let object = slot.object.load();
-        // Checked last: a slot's handle changes before its object does.
-        (object.is_some() && slot.handle.load(Ordering::Acquire) == handle.0).then_some(Ref(object))
+        self.slot(handle)?.find(handle.0).map(Ref)
     }
 
     /// Like `find`, with the usual error.
@@ -181,9 +182,7 @@ impl<T> Table<T> {
 
     /// Ends a handle. Of two threads that race to do so, one gets the object.
     pub fn remove(&self, handle: Handle) -> Option<Arc<T>> {
-        let slot = self.slot(handle)?;
-        slot.handle.compare_exchange(handle.0, 0, Ordering::AcqRel, Ordering::Relaxed).ok()?;
-        let object = slot.object.swap(None);
+        let object = self.slot(handle)?.vacate(handle.0)?;
         self.spare.lock().retired.push(handle);
         object
     }
@@ -191,7 +190,7 @@ impl<T> Table<T> {
     /// Every object, with its handle. This visits each slot: keep it off frequent paths.
     pub fn all(&self) -> Vec<(Handle, Arc<T>)> {
         let slots = self.chunks.iter().filter_map(OnceLock::get).flatten();
-        let handles = slots.map(|slot| Handle(slot.handle.load(Ordering::Acquire)));
+        let handles = slots.map(|slot| Handle(slot.handle()));
         handles.filter_map(|handle| Some((handle, self.find(handle)?.clone()))).collect()
     }
 

@@ -1,0 +1,94 @@
+/* A fault sticks, explains itself, frees whoever waits, and ends with its context. */
+// test: faults
+// test: not-comparable NVIDIA's driver reports faults through its trap handler
+// test: stderr in kernel "stir" on stream \d+
+// test: stderr is 16 bytes inside a freed allocation of 4194304 bytes
+// test: stderr is 8 bytes past the end of an allocation of 4194304 bytes
+#include "case.h"
+
+#include "../streams/kernels.h"
+
+static CUresult stir(CUstream stream, CUdeviceptr cell)
+{
+    uint32_t salt = 9;
+    CUfunction kernel = load_kernel(stir_ptx, "stir");
+    return cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, (void *[]){&cell, &cell, &salt}, NULL);
+}
+
+/* The GPU may report a fault some tens of milliseconds after the kernel has seemed to end. */
+static CUresult verdict(void)
+{
+    CUresult status = cuCtxSynchronize();
+    for (int i = 0; i < 300 && !status; i++) usleep(10000), status = cuCtxSynchronize();
+    return status;
+}
+
+static void works_again(void)
+{
+    word *cell = pinned_memory(4);
+    MUST(stir(NULL, address(cell)));
+    NUMBER("works_again", cuCtxSynchronize(), *cell);
+}
+
+CASE(use_after_free)
+{
+    CUdeviceptr other;
+    CUcontext context = start();
+    CUstream stream = new_stream(0);
+    MUST(stir(stream, device_memory(4)));
+    CUfunction kernel = load_kernel(stir_ptx, "stir");
+    CUdeviceptr freed = device_memory(4 * MIB), cell = freed + 16;
+    MUST(cuMemFree(freed));
+    MUST(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, (void *[]){&cell, &cell, &cell}, NULL));
+    result("synchronize", verdict());
+    result("allocate", cuMemAlloc(&other, 4));
+    result("query", cuStreamQuery(stream));
+    result("launch", cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&cell, &cell, &cell}, NULL));
+    result("reset", cuDevicePrimaryCtxReset(0));
+    MUST(cuDevicePrimaryCtxRetain(&context, 0));
+    works_again();
+}
+
+CASE(past_the_end)
+{
+    CUcontext context;
+    MUST(cuInit(0));
+    MUST(cuCtxCreate(&context, NULL, CU_CTX_SCHED_BLOCKING_SYNC, 0));
+    MUST(stir(NULL, device_memory(4 * MIB) + 4 * MIB + 8));
+    result("synchronize", verdict());
+    result("destroy", cuCtxDestroy(context));
+    MUST(cuCtxCreate(&context, NULL, 0, 0));
+    works_again();
+}
+
+/* With this setting the first synchronise knows, however late the GPU reports. */
+CASE(checked_at_once)
+{
+    setenv("FERRULE_CHECK_FAULTS", "1", 1);
+    start();
+    MUST(stir(NULL, device_memory(16) + 2));
+    result("synchronize", cuCtxSynchronize());
+}
+
+static void note_status(CUstream stream, CUresult status, void *out) { (void)stream, *(word *)out = 1 + status; }
+
+CASE(waiters_are_freed)
+{
+    CUcontext healthy = start(), doomed;
+    CUstream waiter = new_stream(0);
+    word *done = new_word(), *status = new_word(), *never = new_word(), *gate = new_word();
+    MUST(cuCtxCreate(&doomed, NULL, 0, 0));
+    CUstream stream = new_stream(0);
+    CUevent event = new_event(0);
+    MUST(cuStreamWaitValue32(stream, address(gate), 1, CU_STREAM_WAIT_VALUE_EQ));
+    MUST(stir(stream, 16));
+    MUST(cuStreamWaitValue32(stream, address(never), 1, CU_STREAM_WAIT_VALUE_EQ));
+    MUST(cuStreamAddCallback(stream, note_status, (void *)status, 0));
+    MUST(cuEventRecord(event, stream));
+    MUST(cuCtxSetCurrent(healthy));
+    MUST(cuStreamWaitEvent(waiter, event, 0));
+    mark(waiter, done);
+    open_gate(gate);
+    NUMBER("other_context_goes_on", cuStreamSynchronize(waiter), *done);
+    result("callback_is_told", arrives(status) ? *status - 1 : CUDA_SUCCESS);
+}

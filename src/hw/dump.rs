@@ -1,0 +1,64 @@
+//! The file of `FERRULE_PUSHBUFFER`: every ioctl, method and QMD that the driver sends, by name.
+
+use std::fs::{File, OpenOptions};
+use std::io::Write;
+use std::sync::LazyLock;
+use std::{env, fmt};
+
+use nv_trace::ChannelTrace;
+
+static FILE: LazyLock<Option<File>> = LazyLock::new(|| {
+    let path = env::var_os("FERRULE_PUSHBUFFER").filter(|path| !path.is_empty())?;
+    let file = OpenOptions::new().append(true).create(true).open(&path);
+    file.inspect_err(|error| log::error!("cannot write the command stream to {path:?}: {error}"))
+        .ok()
+});
+
+/// Each call is one write, so that threads and processes do not mix their lines.
+fn write(text: impl fmt::Display) {
+    if let Some(mut file) = FILE.as_ref() {
+        let _ = file.write_all(format!("{text}\n").as_bytes());
+    }
+}
+
+/// Lists an escape that has been made. `pointed` is what its parameter pointer leads to.
+pub(super) fn escape(number: u32, request: &[u8], pointed: &[u8]) {
+    let peek = |address: u64, buffer: &mut [u8]| {
+        let found = pointed.get(..buffer.len()).filter(|_| address == pointed.as_ptr() as u64);
+        found.map(|bytes| buffer.copy_from_slice(bytes)).is_some()
+    };
+    if FILE.is_some() {
+        write(nv_trace::escape_text(number, request, &peek));
+    }
+}
+
+pub(super) fn uvm_call(number: u32, request: &[u8]) {
+    if FILE.is_some() {
+        write(nv_trace::uvm_text(number, request));
+    }
+}
+
+/// Lists the entries of one channel.
+pub struct Observer {
+    token: u32,
+    decoder: ChannelTrace,
+}
+
+impl Observer {
+    /// `None` unless the variable is set.
+    pub(super) fn new(token: u32) -> Option<Box<Self>> {
+        FILE.is_some().then(|| Box::new(Self { token, decoder: ChannelTrace::default() }))
+    }
+
+    #[cold]
+    pub fn entry(&mut self, words: &[u32]) {
+        // The CPU cannot read video memory, so only what the entry uploads itself is shown.
+        let lines = self.decoder.entry(words, &|_, _| false);
+        write(format_args!(
+            "channel {:x} entry of {} words\n  {}",
+            self.token,
+            words.len(),
+            lines.join("\n  ")
+        ));
+    }
+}

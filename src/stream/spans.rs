@@ -1,0 +1,190 @@
+//! The streams' part of a trace. A traced step is queued between two timestamps, and becomes a span
+//! once the second has been written. A wait becomes an arrow from the span that it waited for.
+
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::mem;
+use std::sync::LazyLock;
+
+use parking_lot::Mutex;
+use serde_json::json;
+
+use super::{Role, Stream, Summary, Turn, Work};
+use crate::error::Result;
+use crate::hw::Uuid;
+use crate::marker::{Lease, Owner, Point};
+use crate::trace::{self, Moment, Track};
+
+/// An arrow can start at this many of the latest spans of each stream.
+const REMEMBERED: usize = 4096;
+
+/// Something that a stream was told to wait for. Its timeline may have another owner later.
+#[derive(Clone, Copy)]
+pub(super) struct Cause(Owner, Point);
+
+impl From<Point> for Cause {
+    fn from(point: Point) -> Self {
+        Self(point.timeline.owner(), point)
+    }
+}
+
+struct Pending {
+    category: &'static str,
+    name: String,
+    track: Track,
+    causes: Vec<Cause>,
+    stamps: [Lease; 2],
+    /// What to add to the GPU's time for the CPU's.
+    clock_offset: u64,
+    done: Point,
+}
+
+#[derive(Default)]
+struct Spans {
+    /// In the order queued, so a cause comes before what waited for it.
+    pending: VecDeque<Pending>,
+    /// By stream or user event, and then by step: where an arrow may start.
+    origins: HashMap<Owner, BTreeMap<u64, Moment>>,
+    named: HashSet<u64>,
+    clock_offsets: HashMap<Uuid, u64>,
+}
+
+static SPANS: LazyLock<Mutex<Spans>> = LazyLock::new(Mutex::default);
+
+impl Turn<'_> {
+    #[cold]
+    pub(super) fn push_traced(&mut self, work: &Work<'_>) -> Result<Point> {
+        let (stream, scheduler) = (self.stream, &self.stream.scheduler);
+        let (category, name) = match work.summary() {
+            Summary::Other => return self.push_as_is(work),
+            Summary::Kernel { entry } => ("kernel", scheduler.kernel_name(entry)),
+            Summary::Copy => ("copy", "copy".into()),
+            Summary::Fill => ("copy", "fill".into()),
+            other => ("stream", other.to_string()),
+        };
+        let causes = self.take_causes();
+        let new_stamp = || Lease::new(scheduler.gpu, Owner::Driver);
+        let stamps = [new_stamp()?, new_stamp()?];
+        let clock_offset = SPANS.lock().introduce(stream)?;
+
+        self.stamp(&stamps[0])?;
+        let done = self.push_as_is(work)?;
+        let end = self.stamp(&stamps[1])?;
+        let track = Track::Stream(stream.id);
+        SPANS.lock().pending.push_back(Pending {
+            category,
+            name,
+            track,
+            causes,
+            stamps,
+            clock_offset,
+            done,
+        });
+        Ok(end)
+    }
+
+    fn stamp(&mut self, stamp: &Lease) -> Result<Point> {
+        let point = stamp.last().next();
+        self.push_as_is(&Work::Timestamp(point)).inspect(|_| point.issue())
+    }
+
+    /// What the next step waits for: all that the program asked for, and what else is unfinished.
+    fn take_causes(&mut self) -> Vec<Cause> {
+        let mut causes = mem::take(&mut self.state.causes);
+        for &point in self.state.waits.points() {
+            if causes.iter().all(|cause| cause.1 != point) {
+                causes.push(point.into());
+            }
+        }
+        causes
+    }
+
+    /// Wraps the host function that will end at `done`, so that it leaves a span.
+    pub(super) fn trace_call(
+        &mut self,
+        function: impl FnOnce(Result<()>) + Send + 'static,
+        done: Point,
+    ) -> Result<Box<dyn FnOnce(Result<()>) + Send>> {
+        SPANS.lock().introduce(self.stream)?;
+        let (causes, id) = (self.take_causes(), self.stream.id);
+        Ok(Box::new(move |status| {
+            let start = Moment { track: Track::Stream(id), time: trace::now() };
+            function(status);
+            trace::span("stream", "host function", start, trace::now(), json!({}));
+            let mut spans = SPANS.lock();
+            spans.collect();
+            spans.join(&causes, start, Owner::Stream(id), done);
+        }))
+    }
+}
+
+impl Spans {
+    /// Names a stream's track if that is new, and returns the offset of its GPU's clock.
+    fn introduce(&mut self, stream: &Stream) -> Result<u64> {
+        let gpu = stream.scheduler.gpu;
+        if self.named.insert(stream.id) {
+            let role = match stream.role {
+                Role::Legacy => " (default)",
+                Role::Setup | Role::Barrier => " (driver)",
+                Role::Blocking | Role::NonBlocking => "",
+            };
+            trace::name_track(
+                Track::Stream(stream.id),
+                &format!("GPU {} stream {}{role}", gpu.pci, stream.id),
+            );
+        }
+        if let Some(&offset) = self.clock_offsets.get(&gpu.uuid) {
+            return Ok(offset);
+        }
+        let (before, on_gpu) = (trace::now(), gpu.time()?);
+        let offset = before.midpoint(trace::now()).wrapping_sub(on_gpu);
+        Ok(*self.clock_offsets.entry(gpu.uuid).or_insert(offset))
+    }
+
+    /// Turns the steps that have ended into spans.
+    fn collect(&mut self) {
+        // From the back, so that whatever a finished step waited for is seen as finished too.
+        let mut ended = Vec::new();
+        for step in mem::take(&mut self.pending).into_iter().rev() {
+            if step.stamps[1].last().is_reached() {
+                ended.push(step)
+            } else {
+                self.pending.push_front(step)
+            }
+        }
+        for Pending { category, name, track, causes, stamps, clock_offset, done } in
+            ended.into_iter().rev()
+        {
+            let [time, end] = stamps.map(|stamp| stamp.time().wrapping_add(clock_offset));
+            trace::span(category, &name, Moment { track, time }, end, json!({}));
+            if let Track::Stream(id) = track {
+                self.join(&causes, Moment { track, time }, Owner::Stream(id), done);
+            }
+        }
+    }
+
+    /// Draws the arrows into the span that starts at `start`, and lets later ones start from it.
+    fn join(&mut self, causes: &[Cause], start: Moment, owner: Owner, done: Point) {
+        for Cause(owner, point) in causes {
+            let origin =
+                self.origins.get(owner).and_then(|steps| steps.range(..=point.step).next_back());
+            origin.into_iter().for_each(|(_, &origin)| trace::arrow(origin, start));
+        }
+        let steps = self.origins.entry(owner).or_default();
+        steps.insert(done.step, start);
+        if steps.len() > REMEMBERED {
+            steps.pop_first();
+        }
+    }
+}
+
+/// Lets arrows start at the call that is about to reach `point` from the CPU.
+pub fn trace_signal(point: Point) {
+    let now = Moment { track: Track::this_thread(), time: trace::now() };
+    SPANS.lock().join(&[], now, point.timeline.owner(), point);
+}
+
+/// Writes out all that has ended.
+pub fn flush_trace() {
+    SPANS.lock().collect();
+    trace::flush();
+}
