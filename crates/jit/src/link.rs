@@ -4,7 +4,7 @@
 //! cache remembers each accepted sequence of inputs as well as the result, so a link that has been
 //! done before never starts the tool.
 
-use image::{Image, Kind, Preference};
+use image::{Cubin, Image, Kind, Preference};
 
 use crate::cache::Key;
 use crate::{Backend, Error, Jit, Options, Output, Result};
@@ -83,7 +83,7 @@ impl<'a> Linker<'a> {
     /// Links what has been added.
     pub fn complete(&mut self) -> Result<Output> {
         match (self.backend(), self.key.clone(), &self.inputs[..]) {
-            (_, _, []) => Err(Error::Link("there is nothing to link".into())),
+            (_, _, []) => self.jit.compile(b".version 7.8 .target sm_75 .address_size 64", &self.options),
             (Some(backend), Some(key), _) => {
                 let key = key.with("linked", &[]);
                 self.jit.cache.get_or_make(&key, || self.fed_session(backend)?.finish())
@@ -116,15 +116,8 @@ impl<'a> Linker<'a> {
             InputKind::Object => b"\x7fELF",
             InputKind::Library => b"!<arch>\n",
             InputKind::Cubin | InputKind::Ptx | InputKind::Fatbin => {
-                let mut chosen =
-                    Image::from_bytes(bytes)?.select(self.options.sm, Preference::Cubin)?;
-                let payload = chosen.pop().ok_or(image::Error::Empty)?;
-                let (kind, bytes) = (payload.kind, payload.unpack()?);
-                if kind == Kind::Cubin {
-                    image::Cubin::parse(&*bytes)?;
-                }
-                return Ok((kind.into(), bytes.into_owned()));
-            }
+return self.relocatable_code(&Image::from_bytes(bytes)?);
+}
         };
         if !bytes.starts_with(magic) {
             return Err(Error::InvalidInput(format!(
@@ -132,5 +125,19 @@ impl<'a> Linker<'a> {
             )));
         }
         Ok((kind, bytes.to_vec()))
+    }
+
+    /// Takes a relocatable cubin from `image` if it has one, and otherwise PTX.
+    fn relocatable_code(&self, image: &Image) -> Result<(InputKind, Vec<u8>)> {
+        for preference in [Preference::Cubin, Preference::Ptx] {
+            for payload in image.select(self.options.sm, preference)? {
+                let (kind, bytes) = (payload.kind, payload.unpack()?);
+                if kind == Kind::Ptx || !Cubin::parse(&*bytes)?.is_linked() {
+                    return Ok((kind.into(), bytes.into_owned()));
+                }
+            }
+        }
+        let held = "only code that is already linked, as it was built without -rdc".into();
+        Err(image::Error::NoCode { wanted: self.options.sm, held }.into())
     }
 }

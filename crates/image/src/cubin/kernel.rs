@@ -44,6 +44,8 @@ pub struct Kernel {
     pub entry_offset: u64,
     /// What must be loaded with it.
     pub reach: Reach,
+    /// Whether it calls through a pointer, and so may arrive at functions beyond its reach.
+    pub calls_indirectly: bool,
     /// The kernel's own constant banks by number, bank 0 excepted.
     pub banks: Vec<(u8, SectionId)>,
     pub usage: Usage,
@@ -97,11 +99,7 @@ impl Cubin<'_> {
         let (SymbolKind::Kernel, Some(code)) = (symbol.kind, symbol.section) else {
             return Err(Error::Malformed(format!("`{}` is not a kernel", self.name(id))));
         };
-        let mut reach = self.reach([code])?;
-        // A call through a pointer may arrive at any function, and so at any import.
-        if !self.imports.is_empty() && self.calls_indirectly(&reach.sections) {
-            reach.imports.extend(&self.imports);
-        }
+        let reach = self.reach([code])?;
         let usage = self.usage(id);
         let shared = self.attached(code).find(|(_, section)| section.kind == SectionKind::Shared);
         let shared_bytes = shared.map_or(0, |(_, s)| u32::try_from(s.size).unwrap_or(u32::MAX));
@@ -109,6 +107,7 @@ impl Cubin<'_> {
         let mut kernel = Kernel {
             code,
             entry_offset: symbol.offset,
+            calls_indirectly: self.calls_indirectly(&reach.sections),
             reach,
             banks: self.kernel_banks(code).collect(),
             usage,

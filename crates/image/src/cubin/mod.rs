@@ -43,7 +43,6 @@ pub struct Cubin<'a> {
     usage: Vec<Usage>,
     /// The symbols that a program may look up, sorted by name.
     by_name: Vec<SymbolId>,
-    imports: Vec<SymbolId>,
     sm: u32,
     virtual_sm: u32,
     linked: bool,
@@ -71,13 +70,11 @@ impl<'a> Cubin<'a> {
             symbols,
             usage: Vec::new(),
             by_name: Vec::new(),
-            imports: Vec::new(),
             sm: target.sm,
             virtual_sm: virtual_sm.unwrap_or(target.sm),
             linked,
         };
         cubin.usage = Usage::by_symbol(&cubin)?;
-        cubin.imports = cubin.symbols_of(SymbolKind::Import).collect();
         let named = cubin.symbols().filter(|(_, symbol)| symbol.kind != SymbolKind::Other);
         let mut by_name: Vec<_> = named.map(|(id, _)| id).collect();
         by_name.sort_by_key(|&id| cubin.name_bytes(id));

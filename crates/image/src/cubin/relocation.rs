@@ -6,14 +6,16 @@ use std::ops::Range;
 use zerocopy::FromBytes;
 use zerocopy::little_endian::{I64, U32, U64};
 
-use super::{Cubin, SectionId, SectionKind, SymbolId, SymbolKind};
+use super::{Cubin, SectionId, SectionKind, SymbolId};
 use crate::{Error, Result};
 
 /// Something whose address a section holds, and which the loader has placed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Referent<'a> {
+    /// Code or a constant bank.
     Section(SectionId),
-    Managed(SymbolId),
+    /// A variable in global or managed memory. Each may be placed apart from its section.
+    Variable(SymbolId),
     /// A function that the driver supplies.
     Import(&'a str),
 }
@@ -152,11 +154,11 @@ impl Cubin<'_> {
         locate: &mut impl FnMut(Referent) -> Option<u64>,
     ) -> Result<u64> {
         let symbol = self.checked_symbol(id)?;
-        let address = match (symbol.kind, symbol.section) {
-            (SymbolKind::Managed, _) => locate(Referent::Managed(id)),
-            (_, None) if id.0 == 0 => Some(0),
-            (_, None) => locate(Referent::Import(&self.name(id))).or(symbol.weak.then_some(0)),
-            (_, Some(section)) => match self.section(section).kind {
+        let address = match symbol.section {
+            None if id.0 == 0 => Some(0),
+            None => locate(Referent::Import(&self.name(id))).or(symbol.weak.then_some(0)),
+            Some(section) => match self.section(section).kind {
+                SectionKind::Data => locate(Referent::Variable(id)),
                 SectionKind::Shared => Some(symbol.offset),
                 SectionKind::Bank(_) | SectionKind::KernelBank(_) if !generic => {
                     Some(symbol.offset)
