@@ -39,7 +39,7 @@ pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| Settings {
     first_count: number("FERRULE_FIRST_COUNT", |&n| n <= u64::from(u32::MAX)).unwrap_or(0),
 });
 
-fn switch(name: &str) -> bool {
+pub fn switch(name: &str) -> bool {
     number(name, |_: &u32| true).is_some_and(|value| value != 0)
 }
 

@@ -52,6 +52,16 @@ impl<T> Out<T> {
         self.required().map(|out| unsafe { out.0.add(index).write_unaligned(value) })
     }
 
+    /// For an argument that is read as well.
+    pub fn as_input(self) -> In<T> {
+        In(self.0)
+    }
+
+    /// One item of an array that the caller says is longer than `index`.
+    pub fn at(self, index: usize) -> Self {
+        if self.is_null() { self } else { Self(self.0.wrapping_add(index)) }
+    }
+
     /// For a `void *` whose type another argument gives.
     pub fn cast<U>(self) -> Out<U> {
         Out(self.0.cast())

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::{LazyLock, Once};
 
 use super::prelude::*;
-use super::{Permit, call, context as context_api, lookup};
+use super::{Permit, call, context as context_api, lookup, module};
 use crate::context::{Destructor, primary};
 
 /// Longer than any table that a client is known to use.
@@ -28,8 +28,19 @@ extern "C" fn unknown_slot() -> u32 {
     lookup::refuse("a private function of NVIDIA's driver", &SAID)
 }
 
-pub(super) static RUNTIME: LazyLock<Table> =
-    LazyLock::new(|| table(104, &[(2, primary_handle as _), (12, nothing_to_do as _)]));
+pub(super) static RUNTIME: LazyLock<Table> = LazyLock::new(|| {
+    table(
+        104,
+        &[
+            (1, module::load_wrapper as _),
+            (2, primary_handle as _),
+            (6, module::load_wrapper as _),
+            (7, nothing_to_do as _),
+            (8, module::load_fat_binary as _),
+            (12, nothing_to_do as _),
+        ],
+    )
+});
 static TOOL_FLAGS: LazyLock<Table> =
     LazyLock::new(|| table(56, &[(2, call_flags as _), (6, domain_flags as _)]));
 static THREAD: LazyLock<Table> = LazyLock::new(|| table(24, &[(2, current_context as _)]));
@@ -42,6 +53,8 @@ static IDS: LazyLock<Table> = LazyLock::new(|| {
 });
 /// cuBLASLt crashes if this table is refused, but carries on if its one function is.
 static MATRIX_HINTS: LazyLock<Table> = LazyLock::new(|| table(136, &[(4, decline as _)]));
+static MODULE_CONTENTS: LazyLock<Table> =
+    LazyLock::new(|| table(832, &[(7, module::visit_functions as _)]));
 
 #[entry(before_init)]
 fn cuGetExportTable(out: Out<Option<&'static Table>>, id: In<[u8; 16]>) -> Result<()> {
@@ -56,6 +69,7 @@ fn cuGetExportTable(out: Out<Option<&'static Table>>, id: In<[u8; 16]>) -> Resul
         0xd4082055_bde6_704b_8d34_ba123c66e1f2 => Some(&super::handshake::TABLE),
         0x21318c60_9714_3248_8ca6_41ff7324c8f2 => Some(&IDS),
         0x1734dc26_800d_4745_8726_c0f1e7dd8bca => Some(&MATRIX_HINTS),
+        0x6e163fbe_b958_444d_835c_e182aff1991e => Some(&MODULE_CONTENTS),
         _ => None,
     };
     out.set(table)?;

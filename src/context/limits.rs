@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::Context;
 use crate::error::{Error, Result};
+use crate::module::Service;
 use crate::{KIB, MIB};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,6 +77,15 @@ impl Context {
             Limit::DevicePendingLaunches => value,
             _ => return Err(Error::NotPermitted),
         };
+        let is_in_use = match limit {
+            Limit::PrintfBytes => self.modules.provides(Service::Printf),
+            Limit::HeapBytes => self.modules.provides(Service::Heap),
+            _ => false,
+        };
+        if is_in_use && value != self.limit(limit) {
+            return Err(Error::InvalidValue
+                .because("a kernel that depends on that limit has been launched"));
+        }
         self.limits.0[limit as usize].store(value, Ordering::Relaxed);
         Ok(())
     }

@@ -11,7 +11,7 @@ const MOST_SUSPECTS: usize = 4;
 impl Witness for Context {
     fn explain(&self, fault: &Fault) -> Error {
         // A failed assertion ends in a trap, and has its own message.
-        let error = self.modules.drain_output().err().unwrap_or(fault.cause.error());
+        let error = self.modules.salvage_output().err().unwrap_or(fault.cause.error());
         let what = match error {
             Error::Assert => error.description().to_string_lossy().into_owned(),
             _ => fault.cause.to_string(),

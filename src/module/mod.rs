@@ -1,13 +1,55 @@
-//! Modules, libraries and their functions.
+//! Modules, libraries and their functions. `docs/modules.md` says when each step happens.
+//!
+//! | Belongs to no context | In one context |
+//! |---|---|
+//! | [`Binary`]: a cubin, ready to load | [`Module`]: its variables and uploaded code |
+//! | [`Definition`]: one kernel of it | [`Function`]: that kernel, launchable |
+//!
+//! A [`Library`] and its [`LibraryKernel`]s are handles for the left column that make the right
+//! one on demand. Uploads go to the context's setup stream, so loading waits for no kernel.
+//!
+//! Locks are taken in this order: a library's modules, a module's state, the runtime's placement.
+//! All may be held while pushing, and a push may notice a fault. So what a fault report needs (the
+//! map of code, and kernels' output) has locks of its own, under which nothing else is done.
 
+mod binary;
+mod function;
+mod library;
+mod loaded;
+mod managed;
+pub mod occupancy;
+mod output;
+mod placement;
+mod runtime;
+mod settings;
+mod source;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use device_rt::Service;
+use image::cubin::SectionId;
+use parking_lot::Mutex;
+
+pub use self::binary::{Binary, Definition};
+pub use self::function::{FUNCTIONS, Function, OldLaunch};
+pub use self::library::{KERNELS, LIBRARIES, Library, LibraryKernel};
+pub use self::loaded::{MODULES, Module};
+use self::runtime::Runtime;
+pub use self::settings::{Setting, View};
+pub use self::source::{Failure, JIT, LOADING, Request, Source, read_file, sm_of};
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::handle::Handle;
+use crate::handle::{Handle, Kind, Ref};
 use crate::launch::{Kernel, Tuning};
 
 /// The code and data that one context has loaded.
 #[derive(Default)]
-pub struct Resident {}
+pub struct Resident {
+    runtime: Runtime,
+    /// Each uploaded code section, by address.
+    code: Mutex<BTreeMap<u64, (Arc<Binary>, SectionId)>>,
+}
 
 /// A function in video memory, for reports.
 pub struct Code {
@@ -17,24 +59,55 @@ pub struct Code {
 
 impl Resident {
     /// The context is ending, and its channels have stopped.
-    pub fn unload_all(&self, _context: &Context) {}
+    pub fn unload_all(&self, context: &Context) {
+        let own = MODULES.all().into_iter().filter(|(_, module)| module.context_id == context.id);
+        own.for_each(|(_, module)| module.unload_from(context));
+    }
 
     /// Prints what kernels have printed. Fails with `Assert` once an assertion has.
+    #[inline]
     pub fn drain_output(&self) -> Result<()> {
-        Ok(())
+        self.runtime.output.drain()
+    }
+
+    /// Like `drain_output`, for when a fault may have left records unfinished.
+    pub fn salvage_output(&self) -> Result<()> {
+        self.runtime.output.salvage()
+    }
+
+    /// Whether a service has its memory, whose size is then fixed.
+    pub fn provides(&self, service: Service) -> bool {
+        self.runtime.provides(service)
     }
 
     /// The function whose code holds `address`.
-    pub fn code_at(&self, _address: u64) -> Option<Code> {
-        None
+    pub fn code_at(&self, address: u64) -> Option<Code> {
+        let code = self.code.lock();
+        let (&entry, (binary, section)) = code.range(..=address).next_back()?;
+        let is_inside = address - entry < binary.cubin.section(*section).size;
+        is_inside.then(|| Code { name: binary.name_of_code(*section), entry })
     }
 }
 
-/// Calls `use_it` with a `CUfunction` or `CUkernel`, loaded in `context`.
+/// The function that a `CUfunction` or a `CUkernel` stands for in `context`.
+#[inline]
+pub fn function_in(context: &Context, handle: Handle) -> Result<Ref<Function>> {
+    if handle.is(Kind::Kernel) {
+        return KERNELS.get(handle)?.function_in(context);
+    }
+    match FUNCTIONS.get(handle)? {
+        function if function.context_id == context.id => Ok(function),
+        _ => Err(Error::InvalidHandle.because("the function belongs to another context")),
+    }
+}
+
+/// Calls `use_it` with a `CUfunction` or `CUkernel`, ready to be launched in `context`.
+#[inline]
 pub fn with_kernel<T>(
-    _context: &Context,
-    _handle: Handle,
-    _use_it: impl FnOnce(&Kernel, &Tuning) -> Result<T>,
+    context: &Context,
+    handle: Handle,
+    use_it: impl FnOnce(&Kernel, &Tuning) -> Result<T>,
 ) -> Result<T> {
-    Err(Error::InvalidHandle)
+    let function = function_in(context, handle)?;
+    use_it(function.prepare(context)?, &function.view().tuning(context))
 }

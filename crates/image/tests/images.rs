@@ -67,7 +67,9 @@ fn pointers_in_data_get_their_addresses() {
         let pointer_in = |name, skip| {
             let bytes = cubin.relocated(symbol(name).section.unwrap(), |referent| match referent {
                 Referent::Section(section) => Some(base(section)),
-Referent::Variable(id) => Some(base(cubin.symbol(id).section?) + cubin.symbol(id).offset),
+                Referent::Variable(id) => {
+                    Some(base(cubin.symbol(id).section?) + cubin.symbol(id).offset)
+                }
                 _ => None,
             });
             u64::from_le_bytes(

@@ -83,7 +83,9 @@ impl<'a> Linker<'a> {
     /// Links what has been added.
     pub fn complete(&mut self) -> Result<Output> {
         match (self.backend(), self.key.clone(), &self.inputs[..]) {
-            (_, _, []) => self.jit.compile(b".version 7.8 .target sm_75 .address_size 64", &self.options),
+            (_, _, []) => {
+                self.jit.compile(b".version 7.8 .target sm_75 .address_size 64", &self.options)
+            }
             (Some(backend), Some(key), _) => {
                 let key = key.with("linked", &[]);
                 self.jit.cache.get_or_make(&key, || self.fed_session(backend)?.finish())
@@ -116,8 +118,8 @@ impl<'a> Linker<'a> {
             InputKind::Object => b"\x7fELF",
             InputKind::Library => b"!<arch>\n",
             InputKind::Cubin | InputKind::Ptx | InputKind::Fatbin => {
-return self.relocatable_code(&Image::from_bytes(bytes)?);
-}
+                return self.relocatable_code(&Image::from_bytes(bytes)?);
+            }
         };
         if !bytes.starts_with(magic) {
             return Err(Error::InvalidInput(format!(

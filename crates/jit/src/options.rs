@@ -43,7 +43,7 @@ impl Options {
     /// The target that takes both portable and architecture-specific code for this GPU.
     pub(crate) fn widest_target(&self) -> String {
         const FIRST_WITH_SPECIFIC_CODE: u32 = 90;
-format!("sm_{}{}", self.sm, if self.sm >= FIRST_WITH_SPECIFIC_CODE { "a" } else { "" })
+        format!("sm_{}{}", self.sm, if self.sm >= FIRST_WITH_SPECIFIC_CODE { "a" } else { "" })
     }
 
     /// The arguments for ptxas, other than the target and the files.

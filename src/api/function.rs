@@ -1,0 +1,78 @@
+//! `cuFunc*`.
+
+use std::ffi::c_char;
+
+use super::prelude::*;
+use crate::module::{Definition, FUNCTIONS, Setting};
+
+#[entry]
+fn cuFuncGetAttribute(out: Out<i32>, attribute: u32, function: Handle) -> Result<()> {
+    out.required()?.set(
+        FUNCTIONS.get(function).map_err(null_is_a_value(function))?.view().attribute(attribute)?,
+    )
+}
+
+fn null_is_a_value(function: Handle) -> impl Fn(Error) -> Error {
+    move |error| if function.is_null() { Error::InvalidValue } else { error }
+}
+
+#[entry]
+fn cuFuncSetAttribute(function: Handle, attribute: u32, value: i32) -> Result<()> {
+    FUNCTIONS.get(function)?.view().set(Setting::from_attribute(attribute)?, value)
+}
+
+#[entry]
+fn cuFuncSetCacheConfig(function: Handle, config: i32) -> Result<()> {
+    FUNCTIONS.get(function)?.view().set(Setting::CacheConfig, config)
+}
+
+/// Current GPUs have one size of shared memory bank, whatever is asked for.
+#[entry]
+fn cuFuncSetSharedMemConfig(function: Handle, config: u32) -> Result<()> {
+    const EIGHT_BYTE_BANKS: u32 = 2;
+    FUNCTIONS.get(function)?;
+    Error::InvalidValue.unless(config <= EIGHT_BYTE_BANKS)
+}
+
+#[entry]
+fn cuFuncGetModule(out: Out<Handle>, function: Handle) -> Result<()> {
+    out.set(FUNCTIONS.get(function)?.module.handle)
+}
+
+#[entry]
+fn cuFuncGetName(out: Out<*const c_char>, function: Handle) -> Result<()> {
+    out.set(FUNCTIONS.get(function)?.name().as_ptr())
+}
+
+pub(super) fn give_parameter(
+    kernel: &Definition,
+    index: usize,
+    offset: Out<usize>,
+    bytes: Out<usize>,
+) -> Result<()> {
+    let parameter = kernel.attributes.parameters.get(index).ok_or(Error::InvalidValue)?;
+    offset.set(parameter.offset.into())?;
+    bytes.offer(parameter.size.into());
+    Ok(())
+}
+
+#[entry]
+fn cuFuncGetParamInfo(
+    function: Handle,
+    index: usize,
+    offset: Out<usize>,
+    bytes: Out<usize>,
+) -> Result<()> {
+    give_parameter(&FUNCTIONS.get(function)?.definition, index, offset, bytes)
+}
+
+#[entry]
+fn cuFuncIsLoaded(out: Out<u32>, function: Handle) -> Result<()> {
+    out.set(FUNCTIONS.get(function)?.is_loaded().into())
+}
+
+#[entry]
+fn cuFuncLoad(function: Handle) -> Result<()> {
+    let function = FUNCTIONS.get(function)?;
+    function.load(&*function.module.context()?).map(drop)
+}

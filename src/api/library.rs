@@ -1,0 +1,202 @@
+//! `cuLibrary*` and `cuKernel*`. Most of these need no context.
+
+use std::ffi::{c_char, c_void};
+
+use image::cubin::SymbolKind;
+
+use super::function::give_parameter;
+use super::image::{ImageArg, from_file};
+use super::jit_options::JitOptions;
+use super::module::give_variable;
+use super::prelude::*;
+use crate::module::{Failure, KERNELS, LIBRARIES, LOADING, Library, Setting, Source};
+
+// `CUlibraryOption`.
+const HOST_UNIVERSAL_FUNCTION_AND_DATA_TABLE: u32 = 0;
+const BINARY_IS_PRESERVED: u32 = 1;
+
+/// Checks the library's options, and says whether the image outlives the library.
+fn is_preserved(options: In<u32>, count: u32) -> Result<bool> {
+    let options = options.slice(count as usize)?;
+    let is_known = |&option: &u32| {
+        matches!(option, HOST_UNIVERSAL_FUNCTION_AND_DATA_TABLE | BINARY_IS_PRESERVED)
+    };
+    Error::InvalidValue
+        .unless(options.iter().all(is_known))
+        .map(|()| options.contains(&BINARY_IS_PRESERVED))
+}
+
+/// Every GPU that the driver supports runs the same code, so a library is built for the first.
+fn jit_options(count: u32, options: In<u32>, values: Out<usize>) -> Result<JitOptions> {
+    JitOptions::read(Device::get(0)?, count, options, values)
+}
+
+fn load(
+    out: Out<Handle>,
+    mut options: JitOptions,
+    source: Result<Source<'static>, Failure>,
+) -> Result<()> {
+    // A program may carry libraries for other GPUs, and never use them.
+    let is_foreign = source.as_ref().is_err_and(|failure| failure.error == Error::NoBinaryForGpu);
+    let (out, library) = (out.required()?, Library::new(source)?);
+    if options.has_outputs() || (LOADING.is_eager && !is_foreign) {
+        options.run(|| library.binary(), |binary| &binary.log).inspect_err(|_| library.unload())?;
+    }
+    out.set(library.handle)
+}
+
+#[entry]
+fn cuLibraryLoadData(
+    out: Out<Handle>,
+    image: ImageArg,
+    jit_keys: In<u32>,
+    jit_values: Out<usize>,
+    jit_count: u32,
+    keys: In<u32>,
+    _values: In<c_void>,
+    count: u32,
+) -> Result<()> {
+    let options = jit_options(jit_count, jit_keys, jit_values)?;
+    let source = match is_preserved(keys, count)? {
+        // SAFETY: the caller promises to keep the image until it unloads the library, and nothing
+        // reads a binary after that.
+        true => unsafe { image.preserved(&options.request) }?,
+        false => image.copied(&options.request)?,
+    };
+    load(out, options, source)
+}
+
+#[entry]
+fn cuLibraryLoadFromFile(
+    out: Out<Handle>,
+    path: In<c_char>,
+    jit_keys: In<u32>,
+    jit_values: Out<usize>,
+    jit_count: u32,
+    keys: In<u32>,
+    _values: In<c_void>,
+    count: u32,
+) -> Result<()> {
+    let options = jit_options(jit_count, jit_keys, jit_values)?;
+    is_preserved(keys, count)?;
+    let source = from_file(path, &options.request)?;
+    load(out, options, source)
+}
+
+#[entry]
+fn cuLibraryUnload(library: Handle) -> Result<()> {
+    LIBRARIES.get(library).map(|library| library.unload())
+}
+
+#[entry]
+fn cuLibraryGetKernel(out: Out<Handle>, library: Handle, name: In<c_char>) -> Result<()> {
+    let (library, name) = (LIBRARIES.get(library)?, name.text()?);
+    out.set(library.kernel(library.binary()?.find(name, SymbolKind::Kernel)?)?)
+}
+
+#[entry]
+fn cuLibraryGetKernelCount(out: Out<u32>, library: Handle) -> Result<()> {
+    out.set(LIBRARIES.get(library)?.binary()?.kernels().count() as u32)
+}
+
+#[entry]
+fn cuLibraryEnumerateKernels(out: Out<Handle>, room: u32, library: Handle) -> Result<()> {
+    let (library, out) = (LIBRARIES.get(library)?, out.required()?);
+    let mut kernels = library.binary()?.kernels().take(room as usize).enumerate();
+    kernels.try_for_each(|(index, kernel)| out.set_at(index, library.kernel(kernel)?))
+}
+
+#[entry]
+fn cuLibraryGetModule(out: Out<Handle>, library: Handle) -> Result<()> {
+    out.set(LIBRARIES.get(library)?.module_in(&*Context::current()?)?.handle)
+}
+
+#[entry]
+fn cuLibraryGetGlobal(
+    address: Out<u64>,
+    bytes: Out<u64>,
+    library: Handle,
+    name: In<c_char>,
+) -> Result<()> {
+    let (library, context) = (LIBRARIES.get(library)?, Context::current()?);
+    give_variable(address, bytes, || {
+        let variable = library.binary()?.find_variable(name.text()?)?;
+        library.module_in(&context)?.variable(variable)
+    })
+}
+
+#[entry]
+fn cuLibraryGetManaged(
+    address: Out<u64>,
+    bytes: Out<u64>,
+    library: Handle,
+    name: In<c_char>,
+) -> Result<()> {
+    let library = LIBRARIES.get(library)?;
+    give_variable(address, bytes, || {
+        let binary = library.binary()?;
+        let variable = binary.find(name.text()?, SymbolKind::Managed)?;
+        Ok((binary.managed_address(variable)?, binary.cubin.symbol(variable).size))
+    })
+}
+
+/// Refuses as it does on any device whose attribute for unified function pointers is 0.
+#[entry]
+fn cuLibraryGetUnifiedFunction(_out: Out<u64>, library: Handle, _name: In<c_char>) -> Result<()> {
+    LIBRARIES.get(library)?;
+    Err(Error::InvalidValue.because("the device has no unified function pointers"))
+}
+
+#[entry]
+fn cuKernelGetFunction(out: Out<Handle>, kernel: Handle) -> Result<()> {
+    let (kernel, context) = (KERNELS.get(kernel)?, Context::current()?);
+    let function = kernel.function_in(&context)?;
+    function.load(&context)?;
+    out.set(function.handle)
+}
+
+#[entry]
+fn cuKernelGetLibrary(out: Out<Handle>, kernel: Handle) -> Result<()> {
+    out.set(KERNELS.get(kernel)?.library.handle)
+}
+
+#[entry]
+fn cuKernelGetName(out: Out<*const c_char>, kernel: Handle) -> Result<()> {
+    out.set(KERNELS.get(kernel)?.name()?.as_ptr())
+}
+
+#[entry]
+fn cuKernelGetParamInfo(
+    kernel: Handle,
+    index: usize,
+    offset: Out<usize>,
+    bytes: Out<usize>,
+) -> Result<()> {
+    let (kernel, _context) = (KERNELS.get(kernel)?, Context::current()?);
+    give_parameter(&kernel.definition, index, offset, bytes)
+}
+
+#[entry]
+fn cuKernelGetAttribute(
+    out: Out<i32>,
+    attribute: u32,
+    kernel: Handle,
+    device: DeviceArg,
+) -> Result<()> {
+    out.set(KERNELS.get(kernel)?.view(device.get()?).attribute(attribute)?)
+}
+
+#[entry]
+fn cuKernelSetAttribute(
+    attribute: u32,
+    value: i32,
+    kernel: Handle,
+    device: DeviceArg,
+) -> Result<()> {
+    KERNELS.get(kernel)?.view(device.get()?).set(Setting::from_attribute(attribute)?, value)
+}
+
+#[entry]
+fn cuKernelSetCacheConfig(kernel: Handle, config: i32, device: DeviceArg) -> Result<()> {
+    KERNELS.get(kernel)?.view(device.get()?).set(Setting::CacheConfig, config)
+}

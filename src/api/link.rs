@@ -1,0 +1,117 @@
+//! `cuLink*`.
+
+use std::ffi::c_char;
+use std::sync::Arc;
+
+use jit::{InputKind, Linker};
+use parking_lot::Mutex;
+
+use super::image::read_file;
+use super::jit_options::JitOptions;
+use super::prelude::*;
+use crate::handle::{Kind, Table};
+use crate::module::JIT;
+
+static LINKS: Table<Mutex<Link>> = Table::new(Kind::Linker);
+
+struct Link {
+    device: &'static Device,
+    linker: Linker<'static>,
+    options: JitOptions,
+    /// The cubins that have been handed out, which last as long as the link.
+    results: Vec<Vec<u8>>,
+}
+
+#[entry(cuLinkCreate)]
+fn cuLinkCreate_v2(count: u32, keys: In<u32>, values: Out<usize>, out: Out<Handle>) -> Result<()> {
+    let (device, out) = (Context::current()?.device, out.required()?);
+    let options = JitOptions::read(device, count, keys, values)?;
+    let linker = JIT.linker(options.request.options.clone());
+    out.set(LINKS.insert(Arc::new(Mutex::new(Link {
+        device,
+        linker,
+        options,
+        results: Vec::new(),
+    })))?)
+}
+
+/// From a `CUjitInputType`.
+fn input_kind(number: u32) -> Result<InputKind> {
+    use InputKind::*;
+    const NVVM: u32 = 5;
+    match [Cubin, Ptx, Fatbin, Object, Library].get(number as usize) {
+        Some(&kind) => Ok(kind),
+        None if number == NVVM => {
+            Err(Error::NotSupported.report("cuLink takes no LTO IR: link it with nvJitLink"))
+        }
+        None => Err(Error::InvalidValue),
+    }
+}
+
+impl Link {
+    fn add(
+        &mut self,
+        kind: InputKind,
+        bytes: &[u8],
+        name: In<c_char>,
+        own: &JitOptions,
+    ) -> Result<()> {
+        let own = &own.request.options;
+        if *own != jit::Options::new(own.sm) && *own != self.options.request.options {
+            log::warn!(
+                "ignoring compiler options for one input of a link: pass them to cuLinkCreate"
+            );
+        }
+        let name = name.text().unwrap_or(c"input").to_string_lossy();
+        self.options.run(|| Ok(self.linker.add(kind, bytes, &name)?), |()| "")
+    }
+}
+
+#[entry(cuLinkAddData)]
+fn cuLinkAddData_v2(
+    link: Handle,
+    kind: u32,
+    data: In<u8>,
+    bytes: usize,
+    name: In<c_char>,
+    count: u32,
+    keys: In<u32>,
+    values: Out<usize>,
+) -> Result<()> {
+    let link = LINKS.get(link)?;
+    let mut link = link.lock();
+    Error::InvalidValue.unless(bytes > 0)?;
+    let own = JitOptions::read(link.device, count, keys, values)?;
+    link.add(input_kind(kind)?, data.slice(bytes)?, name, &own)
+}
+
+#[entry(cuLinkAddFile)]
+fn cuLinkAddFile_v2(
+    link: Handle,
+    kind: u32,
+    path: In<c_char>,
+    count: u32,
+    keys: In<u32>,
+    values: Out<usize>,
+) -> Result<()> {
+    let link = LINKS.get(link)?;
+    let mut link = link.lock();
+    let own = JitOptions::read(link.device, count, keys, values)?;
+    link.add(input_kind(kind)?, &read_file(path)?, path, &own)
+}
+
+#[entry]
+fn cuLinkComplete(link: Handle, cubin: Out<*const u8>, bytes: Out<usize>) -> Result<()> {
+    let link = LINKS.get(link)?;
+    let Link { linker, options, results, .. } = &mut *link.lock();
+    let output = options.run(|| Ok(linker.complete()?), |output| &output.log)?;
+    cubin.offer(output.cubin.as_ptr());
+    bytes.offer(output.cubin.len());
+    results.push(output.cubin);
+    Ok(())
+}
+
+#[entry]
+fn cuLinkDestroy(link: Handle) -> Result<()> {
+    LINKS.remove(link).map(drop).ok_or(Error::InvalidHandle)
+}

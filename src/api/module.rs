@@ -1,0 +1,155 @@
+//! `cuModule*`, and the loaders in the export tables.
+
+use std::ffi::{c_char, c_void};
+
+use image::cubin::SymbolKind;
+
+use super::image::{ImageArg, from_file};
+use super::jit_options::JitOptions;
+use super::prelude::*;
+use super::{Permit, call};
+use crate::module::{Binary, Failure, LOADING, MODULES, Module, Request, Source, sm_of};
+
+fn load(
+    out: Out<Handle>,
+    options: impl FnOnce(&Device) -> Result<JitOptions>,
+    source: impl FnOnce(&Request) -> Result<Result<Source<'static>, Failure>>,
+) -> Result<()> {
+    let (context, out) = (Context::current()?, out.required()?);
+    let mut options = options(context.device)?;
+    if options.request.options.sm != sm_of(context.device) {
+        return Err(Error::InvalidSource.because("the JIT target is not the context's GPU"));
+    }
+    let source = source(&options.request)?;
+    let binary = options.run(|| Binary::build(source?), |binary| &binary.log)?;
+    out.set(Module::load(&context, binary, false)?.handle)
+}
+
+#[entry]
+fn cuModuleLoad(out: Out<Handle>, path: In<c_char>) -> Result<()> {
+    load(out, |device| Ok(JitOptions::none(device)), |request| from_file(path, request))
+}
+
+#[entry(cuModuleLoadFatBinary)]
+fn cuModuleLoadData(out: Out<Handle>, image: ImageArg) -> Result<()> {
+    load(out, |device| Ok(JitOptions::none(device)), |request| image.copied(request))
+}
+
+#[entry]
+fn cuModuleLoadDataEx(
+    out: Out<Handle>,
+    image: ImageArg,
+    count: u32,
+    options: In<u32>,
+    values: Out<usize>,
+) -> Result<()> {
+    load(
+        out,
+        |device| JitOptions::read(device, count, options, values),
+        |request| image.copied(request),
+    )
+}
+
+#[entry]
+fn cuModuleUnload(module: Handle) -> Result<()> {
+    let module = MODULES.get(module)?;
+    Error::NotPermitted.unless(!module.is_of_library)?;
+    module.unload();
+    // A failed assertion stays with the context, for its next call to report.
+    let _ = module.context()?.after_wait(Ok(()));
+    Ok(())
+}
+
+#[entry]
+fn cuModuleGetLoadingMode(out: Out<u32>) -> Result<()> {
+    const EAGER: u32 = 1;
+    const LAZY: u32 = 2;
+    out.set(if LOADING.is_eager { EAGER } else { LAZY })
+}
+
+#[entry]
+fn cuModuleGetFunction(out: Out<Handle>, module: Handle, name: In<c_char>) -> Result<()> {
+    let (module, out) = (MODULES.get(module)?, out.required()?);
+    let function = module.function(module.binary.find(name.text()?, SymbolKind::Kernel)?)?;
+    function.load(&*module.context()?)?;
+    out.set(function.handle)
+}
+
+#[entry]
+fn cuModuleGetFunctionCount(out: Out<u32>, module: Handle) -> Result<()> {
+    out.set(MODULES.get(module)?.binary.kernels().count() as u32)
+}
+
+#[entry]
+fn cuModuleEnumerateFunctions(out: Out<Handle>, room: u32, module: Handle) -> Result<()> {
+    let (module, out) = (MODULES.get(module)?, out.required()?);
+    let mut kernels = module.binary.kernels().take(room as usize).enumerate();
+    kernels.try_for_each(|(index, kernel)| out.set_at(index, module.function(kernel)?.handle))
+}
+
+/// Hands over a variable's address and size, of which the caller must want at least one.
+pub(super) fn give_variable(
+    address: Out<u64>,
+    bytes: Out<u64>,
+    find: impl FnOnce() -> Result<(u64, u64)>,
+) -> Result<()> {
+    Error::InvalidValue.unless(!address.is_null() || !bytes.is_null())?;
+    let variable = find()?;
+    address.offer(variable.0);
+    bytes.offer(variable.1);
+    Ok(())
+}
+
+#[entry]
+fn cuModuleGetGlobal_v2(
+    address: Out<u64>,
+    bytes: Out<u64>,
+    module: Handle,
+    name: In<c_char>,
+) -> Result<()> {
+    let module = MODULES.get(module)?;
+    give_variable(address, bytes, || module.variable(module.binary.find_variable(name.text()?)?))
+}
+
+fn refuse_reference(module: Handle, name: In<c_char>, kind: SymbolKind) -> Result<()> {
+    MODULES.get(module)?.binary.find(name.text()?, kind)?;
+    Err(Error::NotSupported.report("texture and surface references are not supported: use objects"))
+}
+
+#[entry]
+fn cuModuleGetTexRef(_out: Out<Handle>, module: Handle, name: In<c_char>) -> Result<()> {
+    refuse_reference(module, name, SymbolKind::TextureReference)
+}
+
+#[entry]
+fn cuModuleGetSurfRef(_out: Out<Handle>, module: Handle, name: In<c_char>) -> Result<()> {
+    refuse_reference(module, name, SymbolKind::SurfaceReference)
+}
+
+/// How runtimes before CUDA 12 load the fat binaries of a program. They pass further arguments,
+/// which have only been seen to be null.
+pub(super) extern "C" fn load_wrapper(out: Out<Handle>, image: ImageArg) -> u32 {
+    call("load_wrapper", Permit::Initialized, || cuModuleLoadData(out, image))
+}
+
+pub(super) extern "C" fn load_fat_binary(image: ImageArg, out: Out<Handle>) -> u32 {
+    load_wrapper(out, image)
+}
+
+type Visitor = extern "C" fn(user: *mut c_void, function: Handle, module: Handle);
+
+/// How cuFFT finds its kernels. Unlike all other slots, this returns 1 for success.
+pub(super) extern "C" fn visit_functions(
+    _context: Handle,
+    module: Handle,
+    visit: Option<Visitor>,
+    user: *mut c_void,
+) -> u32 {
+    let status = call("visit_functions", Permit::Initialized, || {
+        let (module, visit) = (MODULES.get(module)?.clone(), visit.ok_or(Error::InvalidValue)?);
+        module.binary.kernels().try_for_each(|kernel| {
+            module.function(kernel).map(|function| visit(user, function.handle, module.handle))
+        })
+    });
+    (status == 0).into()
+}

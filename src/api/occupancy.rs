@@ -1,0 +1,127 @@
+//! `cuOccupancy*`. Each takes a `CUkernel` as well as a `CUfunction`.
+
+use super::launch::LaunchConfig;
+use super::prelude::*;
+use crate::handle::Kind;
+use crate::launch::Config;
+use crate::module::occupancy::Occupancy;
+use crate::module::{self, FUNCTIONS};
+
+/// The only flag concerns a mode of the L1 cache that current GPUs do not have.
+const DISABLE_CACHING_OVERRIDE: u32 = 1;
+
+fn ask<T>(function: Handle, question: impl FnOnce(&Occupancy, &Context) -> Result<T>) -> Result<T> {
+    let function = match function.is(Kind::Kernel) {
+        true => module::function_in(&*Context::current()?, function)?,
+        false => FUNCTIONS.get(function)?,
+    };
+    let context = function.module.context()?;
+    question(&Occupancy::new(function.view(), &context), &context)
+}
+
+fn positive(count: i32) -> Result<u32> {
+    u32::try_from(count).ok().filter(|&count| count > 0).ok_or(Error::InvalidValue)
+}
+
+#[entry]
+fn cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
+    out: Out<u32>,
+    function: Handle,
+    threads: i32,
+    shared_bytes: u64,
+    flags: u32,
+) -> Result<()> {
+    Error::InvalidValue.unless(flags <= DISABLE_CACHING_OVERRIDE)?;
+    ask(function, |occupancy, _| out.set(occupancy.blocks_per_sm(positive(threads)?, shared_bytes)))
+}
+
+#[entry]
+fn cuOccupancyMaxActiveBlocksPerMultiprocessor(
+    out: Out<u32>,
+    function: Handle,
+    threads: i32,
+    shared_bytes: u64,
+) -> Result<()> {
+    cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(out, function, threads, shared_bytes, 0)
+}
+
+/// `CUoccupancyB2DSize`: the dynamic shared memory for a block size.
+type SharedBytesFor = Option<extern "C" fn(threads: u32) -> u64>;
+
+#[entry]
+fn cuOccupancyMaxPotentialBlockSizeWithFlags(
+    blocks: Out<u32>,
+    threads: Out<u32>,
+    function: Handle,
+    shared_bytes_for: SharedBytesFor,
+    shared_bytes: u64,
+    limit: i32,
+    flags: u32,
+) -> Result<()> {
+    Error::InvalidValue.unless(flags <= DISABLE_CACHING_OVERRIDE && !blocks.is_null())?;
+    let limit = if limit == 0 { u32::MAX } else { positive(limit)? };
+    let shared_bytes = |threads| shared_bytes_for.map_or(shared_bytes, |call| call(threads));
+    let best = ask(function, |occupancy, _| occupancy.best_block(limit, shared_bytes))?;
+    threads.set(best.0).and_then(|()| blocks.set(best.1))
+}
+
+#[entry]
+fn cuOccupancyMaxPotentialBlockSize(
+    blocks: Out<u32>,
+    threads: Out<u32>,
+    function: Handle,
+    shared_bytes_for: SharedBytesFor,
+    shared_bytes: u64,
+    limit: i32,
+) -> Result<()> {
+    cuOccupancyMaxPotentialBlockSizeWithFlags(
+        blocks,
+        threads,
+        function,
+        shared_bytes_for,
+        shared_bytes,
+        limit,
+        0,
+    )
+}
+
+#[entry]
+fn cuOccupancyAvailableDynamicSMemPerBlock(
+    out: Out<u64>,
+    function: Handle,
+    blocks: i32,
+    threads: i32,
+) -> Result<()> {
+    ask(function, |occupancy, _| {
+        out.set(occupancy.shared_bytes_for(positive(blocks)?, positive(threads)?)?.into())
+    })
+}
+
+fn ask_of_launch(
+    out: Out<u32>,
+    function: Handle,
+    config: In<LaunchConfig>,
+    question: impl FnOnce(&Occupancy, &Config) -> Result<u32>,
+) -> Result<()> {
+    ask(function, |occupancy, context| {
+        out.set(question(occupancy, &config.get()?.read(context)?.0)?)
+    })
+}
+
+#[entry]
+fn cuOccupancyMaxActiveClusters(
+    out: Out<u32>,
+    function: Handle,
+    config: In<LaunchConfig>,
+) -> Result<()> {
+    ask_of_launch(out, function, config, |occupancy, config| occupancy.clusters(config))
+}
+
+#[entry]
+fn cuOccupancyMaxPotentialClusterSize(
+    out: Out<u32>,
+    function: Handle,
+    config: In<LaunchConfig>,
+) -> Result<()> {
+    ask_of_launch(out, function, config, |occupancy, config| occupancy.largest_cluster(config))
+}

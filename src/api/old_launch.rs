@@ -1,0 +1,85 @@
+//! The launch calls of CUDA 3, in which a function holds its own block shape and parameters.
+
+use image::cubin::MAX_PARAMETER_BYTES;
+
+use super::prelude::*;
+use crate::launch::{self, Config};
+use crate::module::{self, FUNCTIONS};
+
+#[entry]
+fn cuFuncSetBlockShape(function: Handle, x: u32, y: u32, z: u32) -> Result<()> {
+    let (function, block) = (FUNCTIONS.get(function)?, [x, y, z]);
+    let threads = block.into_iter().fold(1, u32::saturating_mul);
+    Error::InvalidValue.unless((1..=function.view().most_threads()).contains(&threads))?;
+    function.old_launch.lock().block = block;
+    Ok(())
+}
+
+#[entry]
+fn cuFuncSetSharedSize(function: Handle, bytes: u32) -> Result<()> {
+    let function = FUNCTIONS.get(function)?;
+    Error::InvalidValue.unless(
+        bytes <= function.view().tuning(&*function.module.context()?).most_dynamic_shared_bytes,
+    )?;
+    function.old_launch.lock().dynamic_shared_bytes = bytes;
+    Ok(())
+}
+
+#[entry]
+fn cuParamSetSize(function: Handle, bytes: u32) -> Result<()> {
+    let function = FUNCTIONS.get(function)?;
+    Error::InvalidValue.unless(bytes <= MAX_PARAMETER_BYTES)?;
+    function.old_launch.lock().parameter_bytes = bytes as usize;
+    Ok(())
+}
+
+fn set_parameter(function: Handle, offset: u32, value: &[u8]) -> Result<()> {
+    let (function, end) = (FUNCTIONS.get(function)?, offset as usize + value.len());
+    Error::InvalidValue.unless(end <= MAX_PARAMETER_BYTES as usize)?;
+    let parameters = &mut function.old_launch.lock().parameters;
+    parameters.resize(parameters.len().max(end), 0);
+    parameters[offset as usize..end].copy_from_slice(value);
+    Ok(())
+}
+
+#[entry]
+fn cuParamSeti(function: Handle, offset: u32, value: u32) -> Result<()> {
+    set_parameter(function, offset, &value.to_ne_bytes())
+}
+
+#[entry]
+fn cuParamSetf(function: Handle, offset: u32, value: f32) -> Result<()> {
+    set_parameter(function, offset, &value.to_ne_bytes())
+}
+
+#[entry]
+fn cuParamSetv(function: Handle, offset: u32, value: In<u8>, bytes: u32) -> Result<()> {
+    set_parameter(function, offset, value.slice(bytes as usize)?)
+}
+
+#[entry]
+fn cuLaunchGridAsync(function: Handle, width: u32, height: u32, stream: StreamArg) -> Result<()> {
+    let (queue, owner) = (stream.get()?, FUNCTIONS.get(function)?);
+    let set = owner.old_launch.lock();
+    let (grid, block) = ([width, height, 1], set.block);
+    let config =
+        Config { grid, block, dynamic_shared_bytes: set.dynamic_shared_bytes, ..Config::default() };
+    let (mut parameters, stated_bytes) = (set.parameters.clone(), set.parameter_bytes);
+    drop(set);
+    module::with_kernel(&queue.context, function, |kernel, tuning| {
+        let bytes = kernel.program.parameter_bytes as usize;
+        Error::LaunchOutOfResources.unless(stated_bytes <= bytes)?;
+        parameters.resize(bytes, 0);
+        launch::launch(&queue.context, queue.stream(), kernel, tuning, &config, &parameters)
+    })
+}
+
+#[entry]
+fn cuLaunchGrid(function: Handle, width: u32, height: u32) -> Result<()> {
+    cuLaunchGridAsync(function, width, height, StreamArg::LEGACY)
+}
+
+#[entry]
+fn cuLaunch(function: Handle) -> Result<()> {
+    cuLaunchGrid(function, 1, 1)
+}

@@ -1,0 +1,146 @@
+//! `CUmodule`: a binary in one context.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use image::cubin::{SectionKind, SymbolId, SymbolKind};
+use parking_lot::Mutex;
+
+use super::placement::Placement;
+use super::{Binary, Definition, FUNCTIONS, Function, LOADING};
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::handle::{Handle, Kind, Ref, Table};
+use crate::hw::Program;
+use crate::memory::{self, Allocation, Backing};
+
+pub static MODULES: Table<Module> = Table::new(Kind::Module);
+
+pub struct Module {
+    pub handle: Handle,
+    pub binary: Arc<Binary>,
+    /// Such a module ends with its library, and may not be unloaded by itself.
+    pub is_of_library: bool,
+    pub(super) context_id: u64,
+    context: Handle,
+    /// `None` once it has been unloaded.
+    state: Mutex<Option<State>>,
+}
+
+struct State {
+    placement: Placement,
+    /// The functions that have been asked for.
+    functions: HashMap<SymbolId, Handle>,
+    /// The addresses of the variables, each of which the program sees as an allocation.
+    published: Vec<u64>,
+}
+
+impl Module {
+    pub fn load(context: &Context, binary: Arc<Binary>, is_of_library: bool) -> Result<Arc<Self>> {
+        let module = MODULES.insert_with(|handle| {
+            let imports = context.modules.runtime.imports_of(context, &binary.cubin)?;
+            let placement = Placement::new(context, binary.clone(), imports)?;
+            let published = publish_variables(context, &binary, &placement);
+            let state = Mutex::new(Some(State { placement, functions: HashMap::new(), published }));
+            Ok(Arc::new(Self {
+                handle,
+                binary,
+                is_of_library,
+                context_id: context.id,
+                context: context.handle,
+                state,
+            }))
+        })?;
+        if LOADING.is_eager {
+            let load = |kernel| module.function(kernel)?.load(context).map(drop);
+            module
+                .binary
+                .kernels()
+                .try_for_each(load)
+                .inspect_err(|_| module.unload_from(context))?;
+        }
+        Ok(module)
+    }
+
+    pub fn context(&self) -> Result<Ref<Context>> {
+        let context = Context::get(self.context)?;
+        Error::ContextIsDestroyed.unless(context.id == self.context_id).map(|()| context)
+    }
+
+    /// Ends the module's handles at once, and frees its memory when queued work has ended.
+    pub fn unload(&self) {
+        if let Ok(context) = self.context() {
+            self.unload_from(&context);
+        }
+    }
+
+    pub(super) fn unload_from(&self, context: &Context) {
+        MODULES.remove(self.handle);
+        let Some(state) = self.state.lock().take() else { return };
+        state.functions.into_values().for_each(|function| drop(FUNCTIONS.remove(function)));
+        state.published.into_iter().for_each(|address| drop(memory::remove(address)));
+        state.placement.retire(context);
+    }
+
+    fn with_state<T>(&self, use_it: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
+        use_it(self.state.lock().as_mut().ok_or(Error::InvalidHandle)?)
+    }
+
+    /// The function for a kernel, whose code need not have been uploaded.
+    pub fn function(self: &Arc<Self>, kernel: SymbolId) -> Result<Arc<Function>> {
+        self.with_state(|state| {
+            if let Some(&handle) = state.functions.get(&kernel) {
+                return Ok(FUNCTIONS.get(handle)?.clone());
+            }
+            let (definition, device) = (self.binary.definition(kernel)?, self.context()?.device);
+            let function = FUNCTIONS.insert_with(|handle| {
+                Ok(Function::new(handle, self.clone(), definition, device))
+            })?;
+            state.functions.insert(kernel, function.handle);
+            Ok(function)
+        })
+    }
+
+    /// The address and size of a variable.
+    pub fn variable(&self, id: SymbolId) -> Result<(u64, u64)> {
+        self.with_state(|state| {
+            Ok((state.placement.address(id)?, self.binary.cubin.symbol(id).size))
+        })
+    }
+
+    /// Uploads a kernel and what it calls.
+    pub(super) fn upload(&self, context: &Context, definition: &Definition) -> Result<Program> {
+        let (cubin, kernel) = (&self.binary.cubin, &definition.attributes);
+        self.with_state(|State { placement, .. }| {
+            placement.load(context, kernel.reach.sections.iter().copied())?;
+            let mut program = Program {
+                entry: placement.address(definition.symbol)?,
+                code_bytes: (cubin.section(kernel.code).size - kernel.entry_offset) as u32,
+                registers: kernel.usage.registers,
+                barriers: kernel.barriers,
+                static_shared_bytes: kernel.static_shared_bytes,
+                parameter_bytes: kernel.parameter_bytes,
+                ..Program::default()
+            };
+            let shared = cubin.module_sections().filter_map(|id| match cubin.section(id).kind {
+                SectionKind::Bank(number) if number > 0 => Some((number, id)),
+                _ => None,
+            });
+            for (number, id) in shared.chain(kernel.banks.iter().copied()) {
+                program.banks[usize::from(number)] = placement.bank(id);
+            }
+            Ok(program)
+        })
+    }
+}
+
+fn publish_variables(context: &Context, binary: &Binary, placement: &Placement) -> Vec<u64> {
+    let publish = |id| {
+        let (address, bytes) = (placement.address(id).ok()?, binary.cubin.symbol(id).size);
+        let block = placement.block_around(address).filter(|_| bytes > 0)?;
+        let allocation = Allocation::new(context, memory::Kind::Variable, address, bytes);
+        memory::insert(Allocation { block, ..allocation }, Backing::Borrowed);
+        Some(address)
+    };
+    binary.cubin.symbols_of(SymbolKind::Variable).filter_map(publish).collect()
+}

@@ -1,0 +1,62 @@
+//! `__managed__` variables. The host may use one before any context exists, and all contexts share
+//! it, so they belong to the binary.
+
+use std::collections::HashMap;
+
+use image::Cubin;
+use image::cubin::{SymbolId, SymbolKind};
+use once_cell::sync::OnceCell;
+
+use super::placement::{Layout, first_value};
+use crate::device::Device;
+use crate::error::{Error, Result};
+use crate::hw::Memory;
+
+#[derive(Default)]
+pub(super) struct ManagedVariables {
+    placed: OnceCell<Placed>,
+    /// Passed once the addresses in first values have been filled in.
+    pub relocated: OnceCell<()>,
+}
+
+struct Placed {
+    addresses: HashMap<SymbolId, u64>,
+    _memory: Memory,
+}
+
+impl ManagedVariables {
+    /// Allocates and initialises all of the cubin's managed variables when first called.
+    pub fn address(&self, cubin: &Cubin, variable: SymbolId) -> Result<u64> {
+        let placed = self.placed.get_or_try_init(|| Placed::new(cubin))?;
+        placed.addresses.get(&variable).copied().ok_or(Error::NotFound)
+    }
+
+    /// Replaces a variable's value, which no kernel can have seen yet.
+    pub fn initialize(&self, cubin: &Cubin, variable: SymbolId, section: &[u8]) -> Result<()> {
+        let address = self.address(cubin, variable)?;
+        // SAFETY: the address is that of the variable, in memory that `self` owns.
+        unsafe { write(address, first_value(cubin, variable, section)) };
+        Ok(())
+    }
+}
+
+impl Placed {
+    fn new(cubin: &Cubin) -> Result<Self> {
+        let layout = Layout::of_variables(cubin, cubin.symbols_of(SymbolKind::Managed))?;
+        let memory = Memory::pinned(Device::get(0)?.gpu, layout.bytes_to_allocate()?)?;
+        let addresses: HashMap<_, _> = layout.at(memory.address()).collect();
+        for (&variable, &address) in &addresses {
+            let section = cubin.symbol(variable).section.map_or(&[][..], |id| cubin.contents(id));
+            // SAFETY: the layout gave the variable room in the new memory.
+            unsafe { write(address, first_value(cubin, variable, section)) };
+        }
+        Ok(Self { addresses, _memory: memory })
+    }
+}
+
+/// # Safety
+/// The CPU must be able to write that many bytes at `address`.
+unsafe fn write(address: u64, bytes: &[u8]) {
+    // SAFETY: the caller vouches for the destination, which no cubin overlaps.
+    unsafe { std::ptr::copy_nonoverlapping(bytes.as_ptr(), address as *mut u8, bytes.len()) }
+}

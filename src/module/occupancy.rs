@@ -1,0 +1,109 @@
+//! How much of a GPU a kernel can fill. None of this needs the kernel's code to be uploaded.
+
+use super::View;
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::launch::{Config, Tuning};
+
+/// An SM holds fewer blocks that belong to clusters than blocks that do not.
+const CLUSTER_BLOCKS_PER_SM: u32 = 8;
+
+pub struct Occupancy<'a> {
+    view: View<'a>,
+    tuning: Tuning,
+}
+
+impl<'a> Occupancy<'a> {
+    pub fn new(view: View<'a>, context: &Context) -> Self {
+        Self { view, tuning: view.tuning(context) }
+    }
+
+    pub fn blocks_per_sm(&self, threads: u32, dynamic_shared_bytes: u64) -> u32 {
+        match u32::try_from(dynamic_shared_bytes) {
+            Ok(bytes) if bytes <= self.tuning.most_dynamic_shared_bytes => {
+                let footprint = self.view.footprint(threads, bytes);
+                self.view.generation().blocks_per_sm(&footprint, self.tuning.shared_preference)
+            }
+            _ => 0,
+        }
+    }
+
+    /// The largest block of at most `limit` threads that puts the most threads on an SM, and how many
+    /// such blocks fill the GPU. `shared_bytes` gives the dynamic shared memory for a block size.
+    pub fn best_block(&self, limit: u32, shared_bytes: impl Fn(u32) -> u64) -> Result<(u32, u32)> {
+        let (limits, limit) =
+            (self.view.generation().limits(), limit.min(self.view.most_threads()));
+        let (mut best_threads, mut best_blocks) = (0, 0);
+        for warps in (1..=limit.div_ceil(limits.warp_size)).rev() {
+            let threads = limit.min(warps * limits.warp_size);
+            let blocks = self.blocks_per_sm(threads, shared_bytes(threads));
+            if threads * blocks > best_threads * best_blocks {
+                (best_threads, best_blocks) = (threads, blocks);
+            }
+            if threads * blocks == limits.threads_per_sm {
+                break;
+            }
+        }
+        Ok((best_threads, best_blocks * self.view.device.gpu.properties()?.sms()))
+    }
+
+    /// The most dynamic shared memory that each block may have if an SM is to hold `blocks`.
+    pub fn shared_bytes_for(&self, blocks: u32, threads: u32) -> Result<u32> {
+        let holds = |bytes: u32| self.blocks_per_sm(threads, bytes.into()) >= blocks;
+        Error::InvalidValue.unless(blocks > 0 && holds(0))?;
+        let (mut enough, mut too_much) = (0, self.tuning.most_dynamic_shared_bytes + 1);
+        while too_much - enough > 1 {
+            let middle = enough.midpoint(too_much);
+            *(if holds(middle) { &mut enough } else { &mut too_much }) = middle;
+        }
+        Ok(enough)
+    }
+
+    /// How many of the launch's clusters can run at once; none if it has no cluster size.
+    pub fn clusters(&self, config: &Config) -> Result<u32> {
+        self.cluster_blocks(config)?.map_or(Ok(0), |blocks| self.clusters_of(blocks, config))
+    }
+
+    /// The most blocks that a cluster of such a launch could have.
+    pub fn largest_cluster(&self, config: &Config) -> Result<u32> {
+        self.cluster_blocks(config)?;
+        let limits = self.view.generation().limits();
+        let most = if self.view.allows_large_clusters() {
+            limits.cluster_blocks
+        } else {
+            limits.portable_cluster_blocks
+        };
+        for blocks in (1..=most).rev() {
+            if self.clusters_of(blocks, config)? > 0 {
+                return Ok(blocks);
+            }
+        }
+        Ok(0)
+    }
+
+    /// The blocks in each of the launch's clusters. Unlike a launch, a query may ask about clusters
+    /// larger than the GPU's, as libraries do to learn its shape.
+    fn cluster_blocks(&self, config: &Config) -> Result<Option<u32>> {
+        Error::InvalidValue.unless(!config.block.contains(&0) && !config.grid.contains(&0))?;
+        let Some(size) = config.cluster.or(self.tuning.required_cluster) else { return Ok(None) };
+        let blocks = size.into_iter().fold(1, u32::saturating_mul);
+        let portable = self.view.generation().limits().portable_cluster_blocks;
+        let is_valid = self.tuning.required_cluster.is_none_or(|required| required == size)
+            && (blocks <= portable || self.view.allows_large_clusters())
+            && (0..3).all(|axis| config.grid[axis].is_multiple_of(size[axis]));
+        Error::InvalidClusterSize.unless(is_valid).map(|()| Some(blocks))
+    }
+
+    /// A cluster lies within one GPC, and needs as many SMs there as it has blocks.
+    fn clusters_of(&self, blocks: u32, config: &Config) -> Result<u32> {
+        let board = self.view.device.gpu.properties()?;
+        let threads = config.block.into_iter().fold(1, u32::saturating_mul);
+        let shared_preference = config.shared_preference.unwrap_or(self.tuning.shared_preference);
+        let launch = Self { view: self.view, tuning: Tuning { shared_preference, ..self.tuning } };
+        let per_sm = launch
+            .blocks_per_sm(threads, config.dynamic_shared_bytes.into())
+            .min(CLUSTER_BLOCKS_PER_SM);
+        let sms_by_gpc = board.tpcs_by_gpc.iter().map(|tpcs| tpcs * board.sms_per_tpc);
+        Ok(sms_by_gpc.filter(|&sms| sms >= blocks).map(|sms| sms * per_sm / blocks).sum())
+    }
+}

@@ -1,0 +1,97 @@
+//! The functions that kernels call in the driver, as one context has them.
+//!
+//! Their code is uploaded when a module first refers to one. The memory behind each service is taken
+//! only at the first launch that may use it, since until then the program may change its size.
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
+
+use device_rt::{Service, State};
+use image::Cubin;
+use image::cubin::SymbolKind;
+use once_cell::sync::OnceCell;
+
+use super::Binary;
+use super::output::{Buffer, Output};
+use super::placement::{Placement, upload, zero};
+use crate::context::{Context, Limit};
+use crate::error::{Error, Result};
+use crate::memory::Piece;
+
+static BINARY: LazyLock<Arc<Binary>> = LazyLock::new(|| {
+    Binary::new(
+        Cubin::parse(device_rt::CUBIN).expect("device-rt's tests parse this cubin"),
+        String::new(),
+    )
+});
+
+#[derive(Default)]
+pub(super) struct Runtime {
+    placement: OnceCell<Placement>,
+    heap: OnceCell<Piece>,
+    pub output: Output,
+}
+
+/// The stack that the driver's functions may add to their caller's.
+pub(super) fn stack_bytes() -> u32 {
+    let cubin = &BINARY.cubin;
+    cubin.symbols_of(SymbolKind::Function).map(|id| cubin.usage(id).stack_bytes).max().unwrap_or(0)
+}
+
+impl Runtime {
+    /// The addresses of those functions that `cubin` leaves undefined and the driver has.
+    pub fn imports_of(&self, context: &Context, cubin: &Cubin) -> Result<HashMap<String, u64>> {
+        (cubin.symbols_of(SymbolKind::Import).map(|id| cubin.name(id)))
+            .filter(|name| Service::of(name).is_some())
+            .map(|name| {
+                Ok((name.to_string(), self.address(context, &device_rt::function_name(&name))?))
+            })
+            .collect()
+    }
+
+    fn address(&self, context: &Context, name: &str) -> Result<u64> {
+        // The cubin's table of its functions makes all of them part of what is loaded at once.
+        let placement = self
+            .placement
+            .get_or_try_init(|| Placement::new(context, BINARY.clone(), HashMap::new()))?;
+        placement.address(BINARY.cubin.find(name.as_bytes()).ok_or(Error::NotFound)?)
+    }
+
+    pub fn provides(&self, service: Service) -> bool {
+        match service {
+            Service::Printf => self.output.printf.get().is_some(),
+            Service::Assert => self.output.assert.get().is_some(),
+            Service::Heap => self.heap.get().is_some(),
+        }
+    }
+
+    /// Gives a service its memory, unless it has it.
+    pub fn provide(&self, context: &Context, service: Service) -> Result<()> {
+        let start = |state: State| {
+            upload(context, self.address(context, service.variable())?, state.bytes())
+        };
+        let buffer = |bytes| {
+            let buffer = Buffer::new(context, bytes)?;
+            start(buffer.state()).map(|()| buffer)
+        };
+        let heap = || {
+            let heap = device_rt::Heap::new(context.limit(Limit::HeapBytes));
+            let piece = context.video_heap.allocate(heap.total_bytes())?;
+            zero(context, piece.address(), heap.bitmap_bytes())?;
+            start(heap.state(piece.address())).map(|()| piece)
+        };
+        match service {
+            Service::Printf => self
+                .output
+                .printf
+                .get_or_try_init(|| buffer(context.limit(Limit::PrintfBytes) as usize))
+                .map(drop),
+            Service::Assert => self
+                .output
+                .assert
+                .get_or_try_init(|| buffer(device_rt::ASSERT_RING_BYTES))
+                .map(drop),
+            Service::Heap => self.heap.get_or_try_init(heap).map(drop),
+        }
+    }
+}
