@@ -119,7 +119,7 @@ impl Memory {
 word!(
     /// [`Memory::attr`].
     attr {
-        DEPTH = 2:0,
+        DEPTH = 2:0 { DEPTH_32 = 4 },
         COMPRESSION = 13:12,
         FORMAT = 17:16 { PITCH = 0, BLOCK_LINEAR = 2 },
         PAGE_SIZE = 24:23 { PAGE_DEFAULT = 0, PAGE_4KB = 1, PAGE_BIG = 2, PAGE_HUGE = 3 },

@@ -33,6 +33,12 @@ impl Bits {
         (word & self.mask()) >> self.lo
     }
 
+    /// The field as a two's complement number.
+    #[inline]
+    pub const fn get_signed(self, word: u32) -> i32 {
+        (word << (31 - self.hi)) as i32 >> (31 - self.hi + self.lo)
+    }
+
     #[inline]
     pub const fn is_set(self, word: u32) -> bool {
         word & self.mask() != 0

@@ -12,6 +12,7 @@ mod define;
 
 pub mod alloc;
 pub mod bank0;
+pub mod block_linear;
 pub mod class;
 pub mod compute;
 pub mod copy;
@@ -22,6 +23,8 @@ pub mod gpfifo;
 pub mod host;
 pub mod qmd;
 pub mod status;
+pub mod tensor_map;
+pub mod texture;
 pub mod uvm;
 
 pub use define::{Bits, FieldLayout, Layout, Params};

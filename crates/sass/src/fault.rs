@@ -27,6 +27,9 @@ pub enum FaultKind {
     /// A shared or local access lay outside what the launch allocated.
     #[error("{space:?} address {address:#x} is out of range")]
     OutOfRange { space: Space, address: u64 },
+    /// A surface access that asked for a trap lay beyond the surface's edge.
+    #[error("the coordinates lie outside the surface")]
+    OutsideSurface,
     /// An instruction was given an address in a space that it cannot reach.
     #[error("address {address:#x} lies in a space that this instruction cannot reach")]
     InvalidAddressSpace { address: u64 },
@@ -65,7 +68,7 @@ impl FaultKind {
             Self::Unsupported { .. } => Some(0x09),
             Self::IllegalParameter(_) => Some(0x0b),
             Self::RegisterOutOfRange { .. } => Some(0x0d),
-            Self::OutOfRange { .. } => Some(0x0e),
+            Self::OutOfRange { .. } | Self::OutsideSurface => Some(0x0e),
             Self::Misaligned { .. } => Some(0x0f),
             Self::InvalidAddressSpace { .. } => Some(0x10),
             Self::InvalidConstant { .. } => Some(0x12),

@@ -36,6 +36,7 @@ mod machine;
 mod memory;
 mod numeric;
 mod registers;
+mod texture;
 mod warp;
 
 pub use cluster::{Cluster, Turn};

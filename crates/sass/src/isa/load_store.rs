@@ -13,7 +13,7 @@ use crate::registers::{Pred, Reg};
 
 /// `.E`: addresses have 64 bits.
 pub const WIDE_ADDRESS: u32 = 72;
-const EVICTION: Range<u32> = 84..87;
+pub const EVICTION: Range<u32> = 84..87;
 /// The scope and strength of an access. The host's ordering is as strong as any.
 pub const ORDERING: Range<u32> = 77..81;
 

@@ -17,7 +17,9 @@ mod integer;
 mod load_store;
 mod matrix;
 mod opcodes;
+mod surface;
 mod system;
+mod texture;
 
 pub use system::global_timer_ns;
 

@@ -2,7 +2,7 @@
 
 use super::{
     Semantics, asynchronous, atomic, bits, collective, compare, control, convert, double, float,
-    half, integer, load_store, matrix, nothing, system,
+    half, integer, load_store, matrix, nothing, surface, system, texture,
 };
 use crate::decode::Decoder;
 
@@ -155,11 +155,11 @@ pub fn find(opcode: u32) -> Opcode {
         0x158 => per_lane("BRXU", control::brx),
         0x15c => per_lane("BPT", system::bpt),
         0x15d => per_lane("NANOSLEEP", system::nanosleep),
-        0x160 => per_lane("TEX", texture),
-        0x163 => per_lane("TLD4", texture),
-        0x166 => per_lane("TLD", texture),
-        0x16c => per_lane("TXD", texture),
-        0x16f => per_lane("TXQ", texture),
+        0x160 => per_lane("TEX", texture::tex),
+        0x163 => per_lane("TLD4", texture::tld4),
+        0x166 => per_lane("TLD", texture::tld),
+        0x16c => per_lane("TXD", texture::txd),
+        0x16f => per_lane("TXQ", texture::txq),
         0x180 => per_lane("LD", load_store::ld),
         0x181 => per_lane("LDG", load_store::ldg),
         0x182 => per_lane("LDC", load_store::ldc),
@@ -178,8 +178,9 @@ pub fn find(opcode: u32) -> Opcode {
         0x18f => per_lane("CCTL", system::cctl),
         0x190 => per_lane("CCTLL", system::cctl),
         0x192 => per_lane("MEMBAR", system::membar),
-        0x199 => per_lane("SULD", texture),
-        0x19d => per_lane("SUST", texture),
+        0x199 => per_lane("SULD", surface::suld),
+        0x19d => per_lane("SUST", surface::sust),
+        0x19f => per_lane("SURED", surface::sured),
         0x1a1 => per_lane("MATCH", collective::match_),
         0x1a2 => per_lane("ATOM", atomic::atom_float),
         0x1a3 => per_lane("ATOMG", atomic::atomg_float),
@@ -222,11 +223,6 @@ pub fn find(opcode: u32) -> Opcode {
 
 fn unknown(d: &mut Decoder) -> Semantics {
     d.refuse("unknown opcode");
-    nothing()
-}
-
-fn texture(d: &mut Decoder) -> Semantics {
-    d.refuse("textures and surfaces are not modelled");
     nothing()
 }
 

@@ -1,0 +1,178 @@
+//! Surface instructions: loads, stores and reductions of an image's raw bytes.
+
+use std::ops::Range;
+
+use super::atomic::{Operation, Update};
+use super::load_store::{EVICTION, ORDERING, Size};
+use super::texture::handle;
+use super::{Flow, LaneFault, Semantics};
+use crate::address::Element;
+use crate::decode::{Decoder, PRED_OUT, SLOT_A, SLOT_B};
+use crate::fault::{FaultKind, Space};
+use crate::host::Quad;
+use crate::lanes::{LANES, each, first};
+use crate::machine::Machine;
+use crate::memory::Access;
+use crate::registers::{Reg, Registers};
+use crate::texture::Header;
+
+const BOUNDARY: Range<u32> = 59..61;
+const SHAPE: Range<u32> = 61..64;
+/// Set when x counts bytes, and clear when it counts accesses.
+const BYTE_ADDRESSED: u32 = 72;
+
+/// What an access beyond the edge does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Boundary {
+    /// Loads give zero, and stores are dropped.
+    Ignore,
+    Clamp,
+    Trap,
+}
+
+/// A place in a surface.
+#[derive(Clone, Copy)]
+struct Place {
+    handle: Reg,
+    /// x, y, z and the layer.
+    coordinates: [Reg; 4],
+    is_byte_addressed: bool,
+    boundary: Boundary,
+}
+
+impl Place {
+    fn decode(d: &mut Decoder) -> Self {
+        // The axes, and whether a layer follows them.
+        let shapes = [(1, false), (1, false), (1, true), (2, false), (2, true), (3, false)];
+        let (axes, is_layered) = d.choose(SHAPE, &shapes);
+        let start = d.general(SLOT_A, axes + usize::from(is_layered));
+        let [x, y, z] =
+            [0, 1, 2].map(|axis| if axis < axes { start.plus(axis) } else { Reg::ZERO });
+        d.ignore(ORDERING);
+        d.ignore(EVICTION);
+        Self {
+            handle: handle(d),
+            coordinates: [x, y, z, if is_layered { start.plus(axes) } else { Reg::ZERO }],
+            is_byte_addressed: d.flag(BYTE_ADDRESSED),
+            boundary: d.choose(BOUNDARY, &[Boundary::Ignore, Boundary::Clamp, Boundary::Trap]),
+        }
+    }
+
+    /// Checks each enabled lane's access of `bytes`. An ignored one has no pointer.
+    fn locate(
+        &self,
+        (r, machine): (&Registers, &mut Machine),
+        bytes: u32,
+        access: Access,
+    ) -> Result<[Option<*mut u8>; LANES], Box<LaneFault>> {
+        let header = Header::read(machine, r.row(self.handle)[0]);
+        let header = header.map_err(|kind| kind.in_lane(first(r.enabled)))?;
+        let level = header.level(0);
+        let [width, height, depth] = level.size;
+        let counts = [
+            width.saturating_mul(header.format.element_bytes) / bytes,
+            height,
+            depth,
+            header.layers,
+        ];
+        let mut pointers = [None; LANES];
+        for lane in each(r.enabled) {
+            let mut at = self.coordinates.map(|reg| r.row(reg)[lane] as i32);
+            if self.is_byte_addressed {
+                if !(at[0] as u32).is_multiple_of(bytes) {
+                    let address = u64::from(at[0] as u32);
+                    return Err(
+                        FaultKind::Misaligned { space: Space::Global, address }.in_lane(lane)
+                    );
+                }
+                at[0] /= bytes as i32;
+            }
+            let nearest =
+                [0, 1, 2, 3].map(|n| (at[n].max(0) as u32).min(counts[n].saturating_sub(1)));
+            let is_inside = (0..4).all(|n| (at[n] as u32) < counts[n]);
+            if is_inside || (self.boundary == Boundary::Clamp && counts[0] > 0) {
+                let [x, y, z, layer] = nearest;
+                let pointer = machine.global(level.address(bytes, [x, y, z], layer), bytes, access);
+                pointers[lane] = Some(pointer.map_err(|kind| kind.in_lane(lane))?);
+            } else if self.boundary == Boundary::Trap {
+                return Err(FaultKind::OutsideSurface.in_lane(lane));
+            }
+        }
+        Ok(pointers)
+    }
+}
+
+pub fn suld(d: &mut Decoder) -> Semantics {
+    fn sized<T: Element>(d: &mut Decoder) -> Semantics {
+        let (place, dst) = (Place::decode(d), d.dst_words(T::WORDS));
+        let is_missing = d.pred_dst(PRED_OUT);
+        Box::new(move |warp, machine| {
+            let r = &mut warp.registers;
+            let pointers = place.locate((r, machine), T::BYTES, Access::Read)?;
+            for lane in each(r.enabled) {
+                // SAFETY: `locate` checked the pointer.
+                let words = pointers[lane].map_or([0; 4], |pointer| unsafe { T::read(pointer) });
+                for (index, word) in words.into_iter().enumerate().take(T::WORDS) {
+                    r.row_mut(dst.plus(index))[lane] = word;
+                }
+            }
+            r.set_pred(is_missing, 0);
+            Ok(Flow::Next)
+        })
+    }
+    match Size::decode(d) {
+        Size::U8 => sized::<u8>(d),
+        Size::S8 => sized::<i8>(d),
+        Size::U16 => sized::<u16>(d),
+        Size::S16 => sized::<i16>(d),
+        Size::B32 => sized::<u32>(d),
+        Size::B64 => sized::<u64>(d),
+        Size::B128 => sized::<Quad>(d),
+    }
+}
+
+pub fn sust(d: &mut Decoder) -> Semantics {
+    fn sized<T: Element>(d: &mut Decoder) -> Semantics {
+        let (place, data) = (Place::decode(d), d.general(SLOT_B, T::WORDS));
+        Box::new(move |warp, machine| {
+            let r = &warp.registers;
+            let pointers = place.locate((r, machine), T::BYTES, Access::Write)?;
+            for (lane, pointer) in pointers.into_iter().enumerate() {
+                if let Some(pointer) = pointer {
+                    // SAFETY: `locate` checked the pointer.
+                    unsafe {
+                        pointer.cast::<T>().write_volatile(T::gather(T::rows(r, data), lane))
+                    };
+                }
+            }
+            Ok(Flow::Next)
+        })
+    }
+    match Size::decode(d) {
+        Size::U8 | Size::S8 => sized::<u8>(d),
+        Size::U16 | Size::S16 => sized::<u16>(d),
+        Size::B32 => sized::<u32>(d),
+        Size::B64 => sized::<u64>(d),
+        Size::B128 => sized::<Quad>(d),
+    }
+}
+
+pub fn sured(d: &mut Decoder) -> Semantics {
+    let operation = d.choose(Operation::FIELD, &Operation::REDUCTIONS);
+    let (place, update) = (Place::decode(d), Update::decode_integer(d, operation));
+    let is_wide = update.bytes == 8;
+    d.require(is_wide || update.bytes == 4);
+    let data = d.general(SLOT_B, 1 + usize::from(is_wide));
+    Box::new(move |warp, machine| {
+        let r = &warp.registers;
+        let pointers = place.locate((r, machine), update.bytes, Access::Atomic)?;
+        for (lane, pointer) in pointers.into_iter().enumerate() {
+            if let Some(pointer) = pointer {
+                let operand = if is_wide { r.pair(data, lane) } else { r.row(data)[lane].into() };
+                // SAFETY: `locate` checked the pointer.
+                unsafe { update.apply(pointer, operand.into(), 0) };
+            }
+        }
+        Ok(Flow::Next)
+    })
+}

@@ -1,0 +1,160 @@
+//! Texture instructions. Each takes its handle from a uniform register, and two vectors of
+//! operands. The channels that it asks for are packed into two pairs of registers.
+
+use std::ops::Range;
+
+use super::load_store::EVICTION;
+use super::{Flow, Semantics};
+use crate::decode::{DST, Decoder, HAS_UNIFORM, PRED_OUT, SLOT_A, SLOT_B, SLOT_C};
+use crate::lanes::{Lanes, each, first};
+use crate::registers::{Reg, Registers};
+use crate::texture::{Header, Request, Selection, Shape, Texels, look_up};
+
+const HANDLE: u32 = 40;
+const SHAPE: Range<u32> = 61..63;
+const LAYERED: u32 = 63;
+const CHANNELS: u32 = 72;
+const CLAMP: u32 = 77;
+const DETAIL: Range<u32> = 87..90;
+const GATHERED_CHANNEL: Range<u32> = 87..89;
+/// A scheduling hint.
+const NO_DEPENDENCY: Range<u32> = 90..91;
+/// The values of [`DETAIL`] that compute kernels have: level zero, and a level in a register.
+const DETAIL_ZERO: u32 = 1;
+const DETAIL_GIVEN: u32 = 3;
+
+/// The register that holds the handle of a texture or surface.
+pub fn handle(d: &mut Decoder) -> Reg {
+    if !d.flag(HAS_UNIFORM) {
+        d.refuse("texture and surface references are not modelled; use objects");
+    }
+    d.uniform_reg(HANDLE, 1)
+}
+
+/// Where each channel of a result goes, if it is wanted.
+#[derive(Clone, Copy)]
+struct Results([Option<Reg>; 4]);
+
+impl Results {
+    fn decode(d: &mut Decoder) -> Self {
+        let wanted = [0, 1, 2, 3].map(|channel| d.flag(CHANNELS + channel));
+        let count = wanted.iter().filter(|&&is_wanted| is_wanted).count();
+        let pairs = [d.general(DST, count.min(2)), d.general(SLOT_C, count.saturating_sub(2))];
+        let pairs = pairs.map(|reg| if reg == Reg::ZERO { Reg::DISCARD } else { reg });
+        let mut places = pairs.into_iter().flat_map(|pair| [pair, pair.plus(1)]);
+        d.ignore(NO_DEPENDENCY);
+        Self(wanted.map(|is_wanted| is_wanted.then(|| places.next()).flatten()))
+    }
+
+    #[inline(always)]
+    fn write(&self, r: &mut Registers, texels: &Texels) {
+        for (place, values) in self.0.iter().zip(texels) {
+            if let Some(place) = place {
+                r.set(*place, *values);
+            }
+        }
+    }
+}
+
+/// A [`Selection`] whose operands are still registers.
+#[derive(Clone, Copy)]
+enum Method {
+    Detail(Reg),
+    Gradients([[Reg; 2]; 2]),
+    Gather { channel: usize },
+    Exact { level: Reg, clamps: bool },
+}
+
+fn shape(d: &mut Decoder) -> Shape {
+    d.choose(SHAPE, &[Shape::Line, Shape::Plane, Shape::Volume, Shape::Cube])
+}
+
+fn level(d: &mut Decoder) -> Reg {
+    let (mode, level) = (d.field(DETAIL), d.general(SLOT_B, 1));
+    d.require(mode == DETAIL_GIVEN || (mode == DETAIL_ZERO && level == Reg::ZERO));
+    level
+}
+
+fn fetch(d: &mut Decoder, method: Method) -> Semantics {
+    let (handle, shape, results) = (handle(d), shape(d), Results::decode(d));
+    let (is_layered, count) = (d.flag(LAYERED), shape.coordinates());
+    let operands = d.general(SLOT_A, count + usize::from(is_layered));
+    // The layer comes first, except with gradients.
+    let (layer, start) = match (is_layered, method) {
+        (false, _) => (Reg::ZERO, operands),
+        (true, Method::Gradients(_)) => (operands.plus(count), operands),
+        (true, _) => (operands, operands.plus(1)),
+    };
+    let [x, y, z] = [0, 1, 2].map(|axis| if axis < count { start.plus(axis) } else { Reg::ZERO });
+    let is_missing = d.pred_dst(PRED_OUT);
+    d.ignore(EVICTION);
+    vectorised!(d, |warp, machine| {
+        let r = &mut warp.registers;
+        let request = Request {
+            handle: r.row(handle)[0],
+            lanes: r.enabled,
+            shape,
+            coordinates: [r.row(x), r.row(y), r.row(z)],
+            layer: r.row(layer),
+            selection: match method {
+                Method::Detail(detail) => Selection::Detail(r.row(detail)),
+                Method::Gradients(axes) => {
+                    Selection::Gradients(axes.map(|changes| changes.map(|reg| r.row(reg))))
+                }
+                Method::Gather { channel } => Selection::Gather { channel },
+                Method::Exact { level, clamps } => Selection::Exact { level: r.row(level), clamps },
+            },
+            wanted: results.0.map(|place| place.is_some()),
+        };
+        let mut texels = Texels::default();
+        look_up(machine, &request, &mut texels)?;
+        results.write(r, &texels);
+        // No texture is sparse.
+        r.set_pred(is_missing, 0);
+        Ok(Flow::Next)
+    })
+}
+
+pub fn tex(d: &mut Decoder) -> Semantics {
+    let detail = level(d);
+    fetch(d, Method::Detail(detail))
+}
+
+pub fn tld(d: &mut Decoder) -> Semantics {
+    let method = Method::Exact { level: level(d), clamps: d.flag(CLAMP) };
+    fetch(d, method)
+}
+
+pub fn tld4(d: &mut Decoder) -> Semantics {
+    let (channel, extra) = (d.field(GATHERED_CHANNEL) as usize, d.general(SLOT_B, 1));
+    d.require(extra == Reg::ZERO);
+    fetch(d, Method::Gather { channel })
+}
+
+pub fn txd(d: &mut Decoder) -> Semantics {
+    let count = shape(d).coordinates();
+    d.require(count <= 2);
+    let start = d.general(SLOT_B, 2 * count);
+    let changes =
+        |axis| [0, 1].map(|way| if axis < count { start.plus(2 * axis + way) } else { Reg::ZERO });
+    fetch(d, Method::Gradients([changes(0), changes(1)]))
+}
+
+/// The width, height and depth (or layers) of a level, and the number of levels.
+pub fn txq(d: &mut Decoder) -> Semantics {
+    let (handle, level, results) = (handle(d), d.general(SLOT_A, 1), Results::decode(d));
+    Box::new(move |warp, machine| {
+        let r = &mut warp.registers;
+        let header = Header::read(machine, r.row(handle)[0]);
+        let header = header.map_err(|kind| kind.in_lane(first(r.enabled)))?;
+        let mut answers = [0, 0, 0, header.levels].map(Lanes::splat);
+        for lane in each(r.enabled).filter(|&lane| r.row(level)[lane] < header.levels) {
+            let [width, height, depth] = header.level(r.row(level)[lane]).size;
+            for (row, value) in answers.iter_mut().zip([width, height, depth * header.layers]) {
+                row[lane] = value;
+            }
+        }
+        results.write(r, &answers);
+        Ok(Flow::Next)
+    })
+}

@@ -1,0 +1,37 @@
+//! The texture unit: headers and samplers, the texel formats, and filtering.
+//!
+//! It follows the rules of the CUDA programming guide, with weights of 8 fractional bits, and works
+//! on a whole warp at a time. It has no caches, and does not filter anisotropically.
+
+mod cube;
+mod filter;
+mod format;
+mod header;
+mod sampler;
+
+use nv_abi::texture::{BYTES, Entry, INDEX_BITS};
+
+pub use self::filter::{Request, Selection, look_up};
+pub use self::header::{Header, Shape};
+use crate::fault::FaultKind;
+use crate::grid::DescriptorPool;
+use crate::lanes::Lanes;
+use crate::machine::Machine;
+use crate::memory::Access;
+
+/// Four channels for each lane.
+pub type Texels = [Lanes; 4];
+
+/// The entry of a pool that a handle names. Launches from CUDA index samplers as they do headers,
+/// so only the headers' limit applies.
+#[inline]
+fn entry(machine: &mut Machine, pool: DescriptorPool, handle: u32) -> Result<Entry, FaultKind> {
+    let index = handle % (1 << INDEX_BITS);
+    if pool.address == 0 || index > machine.grid.texture_headers.max_index {
+        return Err(FaultKind::IllegalParameter("no texture or surface has this handle"));
+    }
+    let address = pool.address + u64::from(index) * BYTES;
+    let pointer = machine.global(address, BYTES as u32, Access::Read)?;
+    // SAFETY: the entry is aligned to its size, so it lies within the page that was checked.
+    Ok(unsafe { pointer.cast::<Entry>().read() })
+}
