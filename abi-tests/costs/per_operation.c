@@ -91,6 +91,7 @@ static void costs(void (*operation)(void), struct budget budget)
         pause_model(0);
         MUST(cuCtxSynchronize());
         if (!measured) continue;
+        truth("rings_the_doorbell", doorbells > 0);
         within("ioctls", ioctls, 0);
         within("heap_allocations", (double)heap / REPEATS, budget.heap_allocations);
         within("words", (counter("words") - words) / REPEATS, budget.words);

@@ -18,13 +18,13 @@ pub type DevicePointer = u64;
 #[derive(Debug)]
 pub struct CallError {
     call: &'static str,
-    pub status: u32,
-    name: String,
+    status: u32,
+    pub name: String,
 }
 
 impl CallError {
-    pub const ILLEGAL_ADDRESS: u32 = 700;
-    pub const LAUNCH_FAILED: u32 = 719;
+    const ILLEGAL_ADDRESS: u32 = 700;
+    const LAUNCH_FAILED: u32 = 719;
     const HARDWARE_STACK_ERROR: u32 = 714;
 
     /// Whether the GPU faulted, which the host's log records.

@@ -238,15 +238,15 @@ pub fn managed_memory() -> Result<String> {
 }
 
 pub fn bad_store() -> Result<String> {
-    fault(c"store_constant", CallError::ILLEGAL_ADDRESS)
+    fault(c"store_constant")
 }
 
 pub fn trap() -> Result<String> {
-    fault(c"trap", CallError::LAUNCH_FAILED)
+    fault(c"trap")
 }
 
 /// Runs a kernel with a null pointer, and times the error against the kernel's apparent end.
-fn fault(name: &CStr, status: u32) -> Result<String> {
+fn fault(name: &CStr) -> Result<String> {
     const LATEST: Duration = Duration::from_secs(2);
     let cuda = start(Waits::Spin)?;
     cuda.launch(DEFAULT_STREAM, kernel(&cuda, name)?, Shape::ONE_THREAD, &[&[0]])?;
@@ -259,11 +259,11 @@ fn fault(name: &CStr, status: u32) -> Result<String> {
             bail!("the fault was not reported within {LATEST:?}");
         }
     };
-    if error.downcast_ref::<CallError>().is_none_or(|error| error.status != status) {
-        return Err(error);
-    }
+    let error = error.downcast::<CallError>()?;
+    ensure!(error.is_fault(), error);
+    let name = error.name;
     Ok(match seemed_done {
-        None => "reported by the first synchronise".into(),
-        Some(then) => format!("reported {:.1?} after the kernel seemed to finish", then.elapsed()),
+        None => format!("{name} from the first synchronise"),
+        Some(then) => format!("{name} {:.1?} after the kernel seemed to finish", then.elapsed()),
     })
 }
