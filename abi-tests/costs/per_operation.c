@@ -77,24 +77,28 @@ static void costs(void (*operation)(void), struct budget budget)
     event = new_event(CU_EVENT_DISABLE_TIMING);
     pinned = pinned_memory(4 * KIB);
     void (*pause_model)(int) = softgpu_find("softgpu_pause");
+    void (*drain_model)(void) = softgpu_find("softgpu_drain");
     operation();
     MUST(cuCtxSynchronize());
 
     for (int measured = 0; measured <= 1; measured++) { /* the first pass grows the pools */
+        drain_model();
         uint64_t ioctls = counter("ioctls"), words = counter("words"), doorbells = counter("doorbells");
         pause_model(1);
         allocations = 0;
         for (int i = 0; i < REPEATS; i++) operation();
         uint64_t heap = allocations;
         ioctls = counter("ioctls") - ioctls;
+        drain_model(); /* doorbells and words count once the GPU has seen them */
         doorbells = counter("doorbells") - doorbells;
+        words = counter("words") - words;
         pause_model(0);
         MUST(cuCtxSynchronize());
         if (!measured) continue;
         truth("rings_the_doorbell", doorbells > 0);
         within("ioctls", ioctls, 0);
         within("heap_allocations", (double)heap / REPEATS, budget.heap_allocations);
-        within("words", (counter("words") - words) / REPEATS, budget.words);
+        within("words", (double)words / REPEATS, budget.words);
         within("doorbells", (double)doorbells / REPEATS, budget.doorbells);
     }
 }
