@@ -49,7 +49,7 @@ fn cuMemFree_v2(address: u64) -> Result<()> {
     if address == 0 {
         return Ok(());
     }
-    memory::free(address, |kind| kind == Kind::Device)
+    memory::free(address, |kind| matches!(kind, Kind::Device | Kind::Managed))
 }
 
 #[entry]

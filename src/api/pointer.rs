@@ -2,9 +2,9 @@
 
 use std::ffi::c_void;
 
+use super::location::{LocationArg, access_flags};
 use super::prelude::*;
-use crate::hw::Access;
-use crate::memory::{self, Allocation, Kind};
+use crate::memory::{self, Allocation, Kind, Location};
 
 // `CUpointer_attribute`.
 const CONTEXT: u32 = 1;
@@ -35,11 +35,9 @@ pub(super) mod memory_type {
     pub const UNIFIED: u32 = 4;
 }
 
-/// `CU_DEVICE_INVALID`.
-const NO_DEVICE: i32 = -2;
-/// `CUDA_POINTER_ATTRIBUTE_ACCESS_FLAGS`.
-const READ: u32 = 1;
-const READ_WRITE: u32 = 3;
+fn has_host_pointer(allocation: &Allocation) -> bool {
+    allocation.rights.of(Location::HOST).is_some()
+}
 
 /// Writes one attribute, in its own width. An unknown address gets the values that say so.
 fn answer(
@@ -59,23 +57,23 @@ fn answer(
         }
         DEVICE_POINTER => wide(&|_| address),
         HOST_POINTER => {
-            out.cast().set(if found.is_none_or(|own| own.kind.is_on_host()) { address } else { 0 })
+            out.cast().set(if found.is_none_or(has_host_pointer) { address } else { 0 })
         }
         SYNC_MEMOPS => narrow(|own| own.syncs_memory_operations.into()),
         BUFFER_ID => wide(&|own| own.id),
-        DEVICE_ORDINAL => out.cast().set(found.map_or(NO_DEVICE, |own| own.device.ordinal as i32)),
+        DEVICE_ORDINAL => {
+            out.cast().set(found.map_or(LocationArg::NO_ID, |own| own.device.ordinal as i32))
+        }
         IS_LEGACY_IPC_CAPABLE => narrow(|own| (own.kind == Kind::Device).into()),
         RANGE_START | RANGE_SIZE if found.is_none() => Ok(()),
         RANGE_START => wide(&|own| own.base),
         RANGE_SIZE => wide(&|own| own.bytes),
         MAPPED => narrow(|_| 1),
-        ACCESS_FLAGS => narrow(|own| match own.kind {
-            Kind::Registered { access: Access::ReadOnly, .. } => READ,
-            _ => READ_WRITE,
-        }),
+        ACCESS_FLAGS => narrow(|own| access_flags(own.rights.of(Location::Device(own.device)))),
         MAPPING_BASE | MEMORY_BLOCK_ID => wide(&|own| own.block.0),
         MAPPING_SIZE => wide(&|own| own.block.1),
-        IS_MANAGED | IS_RDMA_CAPABLE | IS_DECOMPRESS_CAPABLE => narrow(|_| 0),
+        IS_MANAGED => narrow(|own| (own.kind == Kind::Managed).into()),
+        IS_RDMA_CAPABLE | IS_DECOMPRESS_CAPABLE => narrow(|_| 0),
         ALLOWED_HANDLE_TYPES | MEMPOOL_HANDLE => wide(&|_| 0),
         _ => Err(Error::InvalidValue),
     }
@@ -85,7 +83,7 @@ fn answer(
 fn cuPointerGetAttribute(out: Out<c_void>, attribute: u32, address: u64) -> Result<()> {
     let found = memory::find(address).ok_or(Error::InvalidValue)?;
     answer(out, attribute, address, Some(&found))?;
-    Error::InvalidValue.unless(attribute != HOST_POINTER || found.kind.is_on_host())
+    Error::InvalidValue.unless(attribute != HOST_POINTER || has_host_pointer(&found))
 }
 
 #[entry]

@@ -19,6 +19,7 @@ fn locate(word: &Word) -> Result<bool> {
     Error::InvalidValue.unless(word.address.is_multiple_of(word.bytes().into()))?;
     let allocation =
         memory::covering(word.address, word.bytes().into())?.ok_or(Error::InvalidValue)?;
+    Error::InvalidValue.unless(allocation.kind != memory::Kind::Managed)?;
     Ok(allocation.kind.is_on_host())
 }
 

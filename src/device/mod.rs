@@ -3,9 +3,9 @@
 pub mod attributes;
 mod visible;
 
-use std::env;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::{env, fmt};
 
 use crate::error::{Error, Result};
 use crate::hw::{self, Gpu};
@@ -14,6 +14,20 @@ use crate::{settings, stream, trace};
 pub struct Device {
     pub ordinal: usize,
     pub gpu: &'static Gpu,
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        self.ordinal == other.ordinal
+    }
+}
+
+impl Eq for Device {}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "device {}", self.ordinal)
+    }
 }
 
 static DEVICES: OnceLock<Result<Vec<Device>>> = OnceLock::new();

@@ -102,11 +102,8 @@ impl Side {
         match covering(self.address, span)? {
             None if !self.may_be_pageable => Err(Error::InvalidValue
                 .because(format_args!("{:#x} is no device pointer", self.address))),
-            Some(Allocation {
-                kind: Kind::Registered { access: Access::ReadOnly, .. }, ..
-            }) if access == Access::ReadWrite => {
-                Err(Error::InvalidValue.because(format_args!("{:#x} is read-only", self.address)))
-            }
+            Some(found) if !found.rights.allow_anyone(access) => Err(Error::InvalidValue
+                .because(format_args!("{:#x} is not mapped for {access:?} access", self.address))),
             found => Ok(found),
         }
     }
@@ -127,12 +124,16 @@ enum Place {
     /// Both the CPU and the GPU can use it.
     Shared,
     Video,
+    /// As video memory, but only a copy engine may touch it: UVM serves no fault of the front end.
+    Managed,
 }
 
 impl Place {
     fn of(allocation: Option<Allocation>) -> Self {
-        allocation.map_or(Self::Pageable, |found| {
-            if found.kind.is_on_host() { Self::Shared } else { Self::Video }
+        allocation.map_or(Self::Pageable, |found| match found.kind {
+            Kind::Managed => Self::Managed,
+            kind if kind.is_on_host() => Self::Shared,
+            _ => Self::Video,
         })
     }
 }
@@ -184,8 +185,11 @@ impl Copy {
     /// The steps of a copy that the GPU can make by itself. `None` if a side is pageable.
     pub fn steps(&self) -> Option<impl Iterator<Item = Work<'static>> + use<>> {
         let Self { to, from, extent, places, .. } = *self;
-        let engine =
-            if places == (Place::Video, Place::Shared) { Engine::Download } else { Engine::Upload };
+        let engine = if matches!(places, (Place::Video | Place::Managed, Place::Shared)) {
+            Engine::Download
+        } else {
+            Engine::Upload
+        };
         let step =
             move |tile| Work::Copy(engine, transfer(to.surface(&tile), from.surface(&tile), &tile));
         (places.0 != Place::Pageable && places.1 != Place::Pageable)
@@ -222,8 +226,8 @@ impl Copy {
             return steps.try_for_each(|step| stream.push(&step).map(drop));
         }
         match self.places {
-            (_, Place::Video) => self.stage_up(&context.staging, stream),
-            (Place::Video, _) => self.stage_down(&context.staging, stream),
+            (_, Place::Video | Place::Managed) => self.stage_up(&context.staging, stream),
+            (Place::Video | Place::Managed, _) => self.stage_down(&context.staging, stream),
             _ => {
                 let before = stream.turn_now().snapshot()?;
                 stream.scheduler.wait(before, WaitPolicy::Auto)?;

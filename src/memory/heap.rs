@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::Extents;
 use crate::device::attributes::ALLOCATION_ALIGNMENT;
 use crate::error::Result;
-use crate::hw::{BIG_PAGE_BYTES, Gpu, Memory};
+use crate::hw::{BIG_PAGE_BYTES, Gpu, Managed, Memory};
 
 /// Blocks are also aligned to this.
 const BLOCK_BYTES: u64 = BIG_PAGE_BYTES;
@@ -19,14 +19,29 @@ const LARGEST_SHARED: u64 = BLOCK_BYTES / 2;
 
 pub struct Heap {
     gpu: &'static Gpu,
-    get_memory: fn(&'static Gpu, u64) -> Result<Memory>,
+    get_block: fn(&'static Gpu, u64) -> Result<Block>,
     state: Mutex<State>,
+}
+
+enum Block {
+    Mapped(Memory),
+    Managed(Managed),
+}
+
+impl Block {
+    /// Its address and size.
+    fn span(&self) -> (u64, u64) {
+        match self {
+            Self::Mapped(memory) => (memory.address(), memory.bytes()),
+            Self::Managed(memory) => (memory.address(), memory.bytes()),
+        }
+    }
 }
 
 #[derive(Default)]
 struct State {
     free: Extents,
-    blocks: HashMap<u64, Memory>,
+    blocks: HashMap<u64, Block>,
     /// The block that was last left empty. It may have been used again since.
     spare: Option<Range<u64>>,
 }
@@ -36,7 +51,7 @@ pub struct Piece(Inner);
 
 enum Inner {
     Shared { heap: Arc<Heap>, address: u64, bytes: u64 },
-    Own(Box<Memory>),
+    Own(Box<Block>),
 }
 
 fn block_around(address: u64) -> Range<u64> {
@@ -46,16 +61,24 @@ fn block_around(address: u64) -> Range<u64> {
 
 impl Heap {
     pub fn video(gpu: &'static Gpu) -> Arc<Self> {
-        Arc::new(Self { gpu, get_memory: Memory::video, state: Mutex::default() })
+        Self::new(gpu, |gpu, bytes| Memory::video(gpu, bytes).map(Block::Mapped))
     }
 
     pub fn pinned(gpu: &'static Gpu) -> Arc<Self> {
-        Arc::new(Self { gpu, get_memory: Memory::pinned, state: Mutex::default() })
+        Self::new(gpu, |gpu, bytes| Memory::pinned(gpu, bytes).map(Block::Mapped))
+    }
+
+    pub(super) fn managed(gpu: &'static Gpu) -> Arc<Self> {
+        Self::new(gpu, |gpu, bytes| Managed::new(gpu, bytes).map(Block::Managed))
+    }
+
+    fn new(gpu: &'static Gpu, get_block: fn(&'static Gpu, u64) -> Result<Block>) -> Arc<Self> {
+        Arc::new(Self { gpu, get_block, state: Mutex::default() })
     }
 
     pub fn allocate(self: &Arc<Self>, bytes: u64) -> Result<Piece> {
         if bytes > LARGEST_SHARED {
-            return Ok(Piece(Inner::Own(Box::new((self.get_memory)(self.gpu, bytes)?))));
+            return Ok(Piece(Inner::Own(Box::new((self.get_block)(self.gpu, bytes)?))));
         }
         let bytes = bytes.max(1).next_multiple_of(ALLOCATION_ALIGNMENT.into());
         let mut state = self.state.lock();
@@ -63,8 +86,8 @@ impl Heap {
             if let Some(address) = state.free.take(bytes) {
                 return Ok(Piece(Inner::Shared { heap: self.clone(), address, bytes }));
             }
-            let memory = (self.get_memory)(self.gpu, BLOCK_BYTES)?;
-            let block = block_around(memory.address());
+            let memory = (self.get_block)(self.gpu, BLOCK_BYTES)?;
+            let block = block_around(memory.span().0);
             state.free.give(block.clone(), &block);
             state.blocks.insert(block.start, memory);
         }
@@ -88,7 +111,7 @@ impl Piece {
     pub fn address(&self) -> u64 {
         match &self.0 {
             Inner::Shared { address, .. } => *address,
-            Inner::Own(memory) => memory.address(),
+            Inner::Own(block) => block.span().0,
         }
     }
 
@@ -96,7 +119,7 @@ impl Piece {
     pub fn block(&self) -> (u64, u64) {
         match &self.0 {
             Inner::Shared { address, .. } => (block_around(*address).start, BLOCK_BYTES),
-            Inner::Own(memory) => (memory.address(), memory.bytes()),
+            Inner::Own(block) => block.span(),
         }
     }
 }

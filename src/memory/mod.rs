@@ -4,6 +4,8 @@ mod copy;
 mod extents;
 mod fill;
 mod heap;
+mod location;
+pub mod managed;
 mod registered;
 mod registry;
 mod staging;
@@ -12,6 +14,7 @@ pub use self::copy::{Copy, Extent, Side};
 pub use self::extents::Extents;
 pub use self::fill::Fill;
 pub use self::heap::{Heap, Piece};
+pub use self::location::{Location, Rights};
 pub use self::registered::{register, unregister};
 pub use self::registry::{
     Allocation, Backing, Kind, change, covering, describe_surroundings, find, free_all_of, insert,
@@ -43,7 +46,8 @@ fn publish(context: &Context, kind: Kind, piece: Piece, bytes: u64) -> u64 {
 /// Frees the allocation that starts at `base`, if `may_free` accepts its kind. As in CUDA, this
 /// first waits for all the work of the allocation's context.
 pub fn free(base: u64, may_free: impl Fn(Kind) -> bool) -> Result<()> {
-    let allocation = find(base).filter(|found| found.base == base && may_free(found.kind));
+    let allocation = find(base)
+        .filter(|found| found.base == base && may_free(found.kind) && !found.context.is_null());
     let allocation = allocation
         .ok_or_else(|| Error::InvalidValue.because(format_args!("cannot free {base:#x}")))?;
     if !crate::device::is_exiting() {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use parking_lot::RwLock;
 
-use super::Piece;
+use super::{Location, Piece, Rights};
 use crate::context::Context;
 use crate::device::Device;
 use crate::error::{Error, Result};
@@ -26,6 +26,7 @@ pub enum Kind {
         flags: u32,
         access: Access,
     },
+    Managed,
 }
 
 impl Kind {
@@ -41,8 +42,11 @@ pub struct Allocation {
     /// As the program asked for it.
     pub bytes: u64,
     pub kind: Kind,
+    /// Null if it outlives every context.
     pub context: Handle,
     pub device: &'static Device,
+    /// Who has it mapped, peer access between contexts aside.
+    pub rights: Rights,
     /// Never reused. `insert` sets it.
     pub id: u64,
     /// The address and size of the mapping that it lies in.
@@ -53,12 +57,22 @@ pub struct Allocation {
 
 impl Allocation {
     pub fn new(context: &Context, kind: Kind, base: u64, bytes: u64) -> Self {
+        Self { context: context.handle, ..Self::ownerless(context.device, kind, base, bytes) }
+    }
+
+    pub fn ownerless(device: &'static Device, kind: Kind, base: u64, bytes: u64) -> Self {
+        let rights = match kind {
+            Kind::Registered { access, .. } => Rights::everyone(access),
+            Kind::Pinned { .. } | Kind::Managed => Rights::everyone(Access::ReadWrite),
+            _ => Rights::only(Location::Device(device)),
+        };
         Self {
             base,
             bytes,
             kind,
-            context: context.handle,
-            device: context.device,
+            context: Handle::NULL,
+            device,
+            rights,
             id: 0,
             block: (base, bytes),
             syncs_memory_operations: false,
@@ -67,7 +81,7 @@ impl Allocation {
 
     /// Whether the CPU or another device may look at it as soon as a synchronous call returns.
     pub fn is_watched(&self) -> bool {
-        self.kind.is_on_host() || self.syncs_memory_operations
+        self.kind.is_on_host() || self.kind == Kind::Managed || self.syncs_memory_operations
     }
 
     pub fn end(&self) -> u64 {

@@ -1,0 +1,202 @@
+//! Managed memory: allocating, advising, prefetching and attaching.
+
+use super::location::LocationArg;
+use super::prelude::*;
+use crate::memory::managed::{self, Advice, Notes, Pages};
+use crate::memory::{self, Kind, Location};
+
+// `CUmemAttach_flags`.
+const ATTACH_GLOBAL: u32 = 1;
+const ATTACH_HOST: u32 = 2;
+const ATTACH_SINGLE: u32 = 4;
+
+// `CUmem_advise`.
+const SET_READ_MOSTLY: u32 = 1;
+const UNSET_READ_MOSTLY: u32 = 2;
+const SET_PREFERRED_LOCATION: u32 = 3;
+const UNSET_PREFERRED_LOCATION: u32 = 4;
+const SET_ACCESSED_BY: u32 = 5;
+const UNSET_ACCESSED_BY: u32 = 6;
+
+// `CUmem_range_attribute`.
+const READ_MOSTLY: u32 = 1;
+const PREFERRED_LOCATION: u32 = 2;
+const ACCESSED_BY: u32 = 3;
+const LAST_PREFETCH_LOCATION: u32 = 4;
+const PREFERRED_LOCATION_TYPE: u32 = 5;
+const PREFERRED_LOCATION_ID: u32 = 6;
+const LAST_PREFETCH_LOCATION_TYPE: u32 = 7;
+const LAST_PREFETCH_LOCATION_ID: u32 = 8;
+
+#[entry]
+fn cuMemAllocManaged(out: Out<u64>, bytes: u64, flags: u32) -> Result<()> {
+    let (context, out) = (Context::current()?, out.required()?);
+    Error::InvalidValue.unless(matches!(flags, ATTACH_GLOBAL | ATTACH_HOST))?;
+    out.set(managed::allocate(&context, bytes)?)
+}
+
+/// Attaching matters only where the CPU and the GPU cannot use managed memory at the same time.
+#[entry(cuStreamAttachMemAsync_ptsz)]
+fn cuStreamAttachMemAsync(stream: StreamArg, address: u64, bytes: u64, flags: u32) -> Result<()> {
+    stream.get()?;
+    let is_legacy = stream.0 <= StreamArg::LEGACY.0;
+    Error::InvalidValue.unless(
+        matches!(flags, ATTACH_GLOBAL | ATTACH_HOST) || flags == ATTACH_SINGLE && !is_legacy,
+    )?;
+    Error::InvalidValue.unless(memory::find(address).is_some_and(|found| {
+        found.kind == Kind::Managed && found.base == address && [0, found.bytes].contains(&bytes)
+    }))
+}
+
+#[entry]
+fn cuMemAdvise(address: u64, bytes: u64, advice: u32, device: i32) -> Result<()> {
+    let location = LocationArg::from_ordinal(device);
+    if matches!(advice, SET_PREFERRED_LOCATION | SET_ACCESSED_BY | UNSET_ACCESSED_BY) {
+        location.get()?;
+    }
+    cuMemAdvise_v2(address, bytes, advice, location)
+}
+
+#[entry]
+fn cuMemAdvise_v2(address: u64, bytes: u64, advice: u32, location: LocationArg) -> Result<()> {
+    Context::current()?;
+    let kinds = match advice {
+        SET_ACCESSED_BY | UNSET_ACCESSED_BY => LocationArg::DEVICE..=LocationArg::HOST,
+        _ => LocationArg::DEVICE..=LocationArg::OWN_NUMA_NODE,
+    };
+    Error::InvalidValue.unless(kinds.contains(&location.kind))?;
+    let advice = match advice {
+        SET_READ_MOSTLY | UNSET_READ_MOSTLY => Advice::ReadMostly(advice == SET_READ_MOSTLY),
+        SET_PREFERRED_LOCATION => Advice::Prefer(Some(location.value()?)),
+        UNSET_PREFERRED_LOCATION => Advice::Prefer(None),
+        SET_ACCESSED_BY | UNSET_ACCESSED_BY => {
+            Advice::AccessedBy(location.value()?, advice == SET_ACCESSED_BY)
+        }
+        _ => return Err(Error::InvalidValue),
+    };
+    Pages::of(address, bytes)?.advise(advice)
+}
+
+/// The `CUdevice` that stands for a location.
+fn ordinal(location: Option<Location>) -> i32 {
+    LocationArg::from(location.map(|own| own.device().map_or(Location::HOST, Location::Device))).id
+}
+
+fn answer(out: Out<i32>, room: usize, attribute: u32, notes: Notes) -> Result<()> {
+    const WIDTH: usize = size_of::<i32>();
+    if attribute == ACCESSED_BY {
+        Error::InvalidValue.unless(room > 0 && room.is_multiple_of(WIDTH))?;
+        let mut processors = notes.accessed_by().fuse();
+        return (0..room / WIDTH).try_for_each(|n| out.set_at(n, ordinal(processors.next())));
+    }
+    Error::InvalidValue.unless(room == WIDTH)?;
+    out.set(match attribute {
+        READ_MOSTLY => notes.is_read_mostly.into(),
+        PREFERRED_LOCATION => ordinal(notes.preferred),
+        PREFERRED_LOCATION_TYPE => LocationArg::from(notes.preferred).kind,
+        PREFERRED_LOCATION_ID => LocationArg::from(notes.preferred).id,
+        LAST_PREFETCH_LOCATION => ordinal(notes.last_prefetch),
+        LAST_PREFETCH_LOCATION_TYPE => LocationArg::from(notes.last_prefetch).kind,
+        LAST_PREFETCH_LOCATION_ID => LocationArg::from(notes.last_prefetch).id,
+        _ => return Err(Error::InvalidValue),
+    })
+}
+
+#[entry]
+fn cuMemRangeGetAttribute(
+    out: Out<i32>,
+    room: usize,
+    attribute: u32,
+    address: u64,
+    bytes: u64,
+) -> Result<()> {
+    Context::current()?;
+    answer(out, room, attribute, Pages::of(address, bytes)?.notes())
+}
+
+#[entry]
+fn cuMemRangeGetAttributes(
+    outs: In<Out<i32>>,
+    rooms: In<usize>,
+    attributes: In<u32>,
+    count: usize,
+    address: u64,
+    bytes: u64,
+) -> Result<()> {
+    Context::current()?;
+    Error::InvalidValue.unless(count > 0)?;
+    let notes = Pages::of(address, bytes)?.notes();
+    let (outs, rooms, attributes) =
+        (outs.slice(count)?, rooms.slice(count)?, attributes.slice(count)?);
+    (0..count).try_for_each(|n| answer(outs[n], rooms[n], attributes[n], notes))
+}
+
+#[entry(cuMemPrefetchAsync_ptsz)]
+fn cuMemPrefetchAsync(address: u64, bytes: u64, device: i32, stream: StreamArg) -> Result<()> {
+    cuMemPrefetchAsync_v2(address, bytes, LocationArg::from_ordinal(device), 0, stream)
+}
+
+#[entry(cuMemPrefetchAsync_v2_ptsz)]
+fn cuMemPrefetchAsync_v2(
+    address: u64,
+    bytes: u64,
+    location: LocationArg,
+    flags: u32,
+    stream: StreamArg,
+) -> Result<()> {
+    let (queue, location) = (stream.get()?, location.get()?);
+    Error::InvalidValue.unless(flags == 0)?;
+    managed::prefetch(queue.stream(), vec![(Pages::of(address, bytes)?, location)])
+}
+
+/// Checks what all batches have in common.
+fn batch(
+    addresses: In<u64>,
+    sizes: In<u64>,
+    count: usize,
+    flags: u64,
+    stream: StreamArg,
+) -> Result<(Queue, Vec<Pages>)> {
+    Error::InvalidValue.unless(count > 0 && flags == 0 && stream.0 > StreamArg::LEGACY.0)?;
+    let ranges = addresses.slice(count)?.iter().zip(sizes.slice(count)?);
+    let pages = ranges.map(|(&address, &bytes)| Pages::of(address, bytes));
+    Ok((stream.get()?, pages.collect::<Result<_>>()?))
+}
+
+/// A discard only allows the contents to be lost, and here they are kept.
+#[entry(cuMemDiscardBatchAsync_ptsz)]
+fn cuMemDiscardBatchAsync(
+    addresses: In<u64>,
+    sizes: In<u64>,
+    count: usize,
+    flags: u64,
+    stream: StreamArg,
+) -> Result<()> {
+    batch(addresses, sizes, count, flags, stream).map(drop)
+}
+
+/// Each location is for the ranges from its entry in `firsts` on.
+#[entry(
+    cuMemPrefetchBatchAsync_ptsz,
+    cuMemDiscardAndPrefetchBatchAsync,
+    cuMemDiscardAndPrefetchBatchAsync_ptsz
+)]
+fn cuMemPrefetchBatchAsync(
+    addresses: In<u64>,
+    sizes: In<u64>,
+    count: usize,
+    locations: In<LocationArg>,
+    firsts: In<usize>,
+    location_count: usize,
+    flags: u64,
+    stream: StreamArg,
+) -> Result<()> {
+    let (queue, pages) = batch(addresses, sizes, count, flags, stream)?;
+    let (locations, firsts) = (locations.slice(location_count)?, firsts.slice(location_count)?);
+    let is_in_order = firsts.is_sorted() && firsts.first() == Some(&0);
+    Error::InvalidValue.unless(is_in_order && firsts.last() < Some(&count))?;
+    let moves = pages.into_iter().enumerate().map(|(n, pages)| {
+        Ok((pages, locations[firsts.partition_point(|&first| first <= n) - 1].get()?))
+    });
+    managed::prefetch(queue.stream(), moves.collect::<Result<_>>()?)
+}

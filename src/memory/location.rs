@@ -1,0 +1,102 @@
+//! Where memory lies, and who may use it.
+
+use std::path::Path;
+
+use crate::device::Device;
+use crate::error::{Error, Result};
+use crate::hw::Access;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Location {
+    Device(&'static Device),
+    /// One NUMA node, or any.
+    Host {
+        node: Option<u16>,
+    },
+}
+
+impl Location {
+    pub const HOST: Self = Self::Host { node: None };
+
+    pub fn numa_node(node: i32) -> Result<Self> {
+        // A kernel without NUMA lists no nodes, and its memory counts as node 0.
+        let exists = |node: &u16| {
+            *node == 0 || Path::new(&format!("/sys/devices/system/node/node{node}")).exists()
+        };
+        let node = u16::try_from(node).ok().filter(exists).ok_or(Error::InvalidValue)?;
+        Ok(Self::Host { node: Some(node) })
+    }
+
+    /// The node of the processor that runs this thread.
+    pub fn own_numa_node() -> Self {
+        let mut node = 0u32;
+        // SAFETY: the call writes one integer, and the other two results are optional.
+        unsafe { libc::syscall(libc::SYS_getcpu, 0usize, &raw mut node, 0usize) };
+        Self::Host { node: Some(node as u16) }
+    }
+
+    pub fn device(self) -> Option<&'static Device> {
+        match self {
+            Self::Device(device) => Some(device),
+            Self::Host { .. } => None,
+        }
+    }
+
+    /// Its member in a set of processors. The host is one processor, whatever its nodes.
+    pub(super) fn bit(self) -> u64 {
+        1 << self.device().map_or(0, |device| device.ordinal + 1)
+    }
+}
+
+/// What each processor may do with some memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Rights {
+    readers: u64,
+    writers: u64,
+}
+
+impl Rights {
+    pub fn everyone(access: Access) -> Self {
+        Self { readers: u64::MAX, writers: if access == Access::ReadWrite { u64::MAX } else { 0 } }
+    }
+
+    pub fn only(location: Location) -> Self {
+        Self::default().with(location, Some(Access::ReadWrite))
+    }
+
+    pub fn with(self, location: Location, access: Option<Access>) -> Self {
+        let bit = location.bit();
+        let set = |members: u64, is_member| if is_member { members | bit } else { members & !bit };
+        Self {
+            readers: set(self.readers, access.is_some()),
+            writers: set(self.writers, access == Some(Access::ReadWrite)),
+        }
+    }
+
+    #[inline]
+    pub fn of(self, location: Location) -> Option<Access> {
+        match location.bit() {
+            bit if self.writers & bit != 0 => Some(Access::ReadWrite),
+            bit => (self.readers & bit != 0).then_some(Access::ReadOnly),
+        }
+    }
+
+    #[inline]
+    pub fn allow(self, location: Location, access: Access) -> bool {
+        self.holders(access) & location.bit() != 0
+    }
+
+    #[inline]
+    pub fn allow_anyone(self, access: Access) -> bool {
+        self.holders(access) != 0
+    }
+
+    #[inline]
+    fn holders(self, access: Access) -> u64 {
+        if access == Access::ReadWrite { self.writers } else { self.readers }
+    }
+
+    pub fn in_common(self, other: Self) -> Self {
+        Self { readers: self.readers & other.readers, writers: self.writers & other.writers }
+    }
+}
