@@ -8,9 +8,8 @@ use image::cubin::{SymbolId, SymbolKind};
 use once_cell::sync::OnceCell;
 
 use super::placement::{Layout, first_value};
-use crate::device::Device;
 use crate::error::{Error, Result};
-use crate::hw::Memory;
+use crate::memory::managed::Variable;
 
 #[derive(Default)]
 pub(super) struct ManagedVariables {
@@ -21,7 +20,7 @@ pub(super) struct ManagedVariables {
 
 struct Placed {
     addresses: HashMap<SymbolId, u64>,
-    _memory: Memory,
+    memory: Vec<Variable>,
 }
 
 impl ManagedVariables {
@@ -42,15 +41,18 @@ impl ManagedVariables {
 
 impl Placed {
     fn new(cubin: &Cubin) -> Result<Self> {
-        let layout = Layout::of_variables(cubin, cubin.symbols_of(SymbolKind::Managed))?;
-        let memory = Memory::pinned(Device::get(0)?.gpu, layout.bytes_to_allocate()?)?;
-        let addresses: HashMap<_, _> = layout.at(memory.address()).collect();
-        for (&variable, &address) in &addresses {
+        let mut placed = Self { addresses: HashMap::new(), memory: Vec::new() };
+        // Each is an allocation of its own, which pointer queries and advice can find.
+        for variable in cubin.symbols_of(SymbolKind::Managed) {
+            let layout = Layout::of_variables(cubin, [variable].into_iter())?;
+            let memory = Variable::new(layout.bytes_to_allocate()?)?;
+            placed.addresses.extend(layout.at(memory.address()));
+            placed.memory.push(memory);
             let section = cubin.symbol(variable).section.map_or(&[][..], |id| cubin.contents(id));
             // SAFETY: the layout gave the variable room in the new memory.
-            unsafe { write(address, first_value(cubin, variable, section)) };
+            unsafe { write(placed.addresses[&variable], first_value(cubin, variable, section)) };
         }
-        Ok(Self { addresses, _memory: memory })
+        Ok(placed)
     }
 }
 
