@@ -51,7 +51,7 @@ impl NvJitLink {
                 // SAFETY: the arguments outlive the call.
                 unsafe { (self.create)(&mut handle, count, arguments) }
             });
-        native::check(status).map(|()| Link { library: self, handle })
+        native::check(status).map(|()| Link { library: self, handle, lent: Vec::new() })
     }
 }
 
@@ -82,6 +82,8 @@ impl Backend for NvJitLink {
 struct Link<'a> {
     library: &'a NvJitLink,
     handle: Handle,
+    /// The inputs and their names, to which the library keeps pointers.
+    lent: Vec<(Vec<u8>, CString)>,
 }
 
 // SAFETY: a handle may be used from any thread, one at a time, which `&mut self` ensures.
@@ -103,10 +105,12 @@ impl Link<'_> {
         };
         let (data, name) = (native::terminated(bytes), CString::new(name).unwrap_or_default());
         let length = if kind == InputKind::Ptx { data.len() } else { bytes.len() };
-        // SAFETY: the handle is live and ours alone, and the library copies what it keeps.
-        match unsafe {
+        // SAFETY: the handle is live and ours alone, and the data and the name are kept for as long.
+        let status = unsafe {
             (self.library.add)(self.handle, input_type, data.as_ptr(), length, name.as_ptr())
-        } {
+        };
+        self.lent.push((data, name));
+        match status {
             native::SUCCESS => Ok(()),
             _ if kind == InputKind::Ptx => Err(Error::from_compiler_log(self.error_log())),
             _ => Err(Error::InvalidInput(self.error_log())),
@@ -120,7 +124,7 @@ impl Session for Link<'_> {
     }
 
     fn finish(&mut self) -> Result<Output> {
-        let Self { library, handle } = *self;
+        let Self { library, handle, .. } = *self;
         // SAFETY: the handle is live and ours alone.
         unsafe {
             if (library.complete)(handle) != native::SUCCESS {

@@ -98,6 +98,15 @@ fn a_link_goes_on_after_a_refusal_and_is_cached() {
 }
 
 #[test]
+fn messages_name_the_input() {
+    let jit = Jit::new([Tool::NvJitLink], Cache::DISABLED);
+    let mut linker = jit.linker(Options::new(90));
+    linker.add(InputKind::Ptx, &ptx(CALLER), "the first unit").unwrap();
+    linker.add(InputKind::Ptx, &ptx(""), "something else").unwrap();
+    assert!(linker.complete().unwrap_err().to_string().contains("'the first unit'"));
+}
+
+#[test]
 fn a_missing_tool_is_named() {
     let jit = Jit::new([], Cache::DISABLED);
     let error = jit.compile(&ptx(CALLEE), &Options::new(90)).unwrap_err();

@@ -32,7 +32,7 @@ impl Generation for Hopper {
     }
 
     fn blocks_per_sm(&self, block: &Footprint, preference: SharedPreference) -> u32 {
-        occupancy::plan(block, preference).blocks
+        occupancy::promised_blocks(block, preference)
     }
 
     fn local_bytes_per_tpc(&self, stack_bytes: u32) -> u64 {

@@ -46,6 +46,18 @@ pub struct Plan {
 
 #[inline]
 pub fn plan(block: &Footprint, preference: SharedPreference) -> Plan {
+    plan_with_floor(block, preference, LEAST_PREFERRED_BYTES)
+}
+
+/// What programs are promised. Like NVIDIA's driver, it takes a small preference at its word,
+/// though a launch is given more.
+#[inline]
+pub fn promised_blocks(block: &Footprint, preference: SharedPreference) -> u32 {
+    plan_with_floor(block, preference, 0).blocks
+}
+
+#[inline]
+fn plan_with_floor(block: &Footprint, preference: SharedPreference, floor_bytes: u32) -> Plan {
     let block_shared_bytes = block.shared_bytes.saturating_add(LIMITS.reserved_shared_bytes);
     let block_shared_bytes =
         block_shared_bytes.checked_next_multiple_of(SHARED_UNIT_BYTES).unwrap_or(u32::MAX);
@@ -53,7 +65,7 @@ pub fn plan(block: &Footprint, preference: SharedPreference) -> Plan {
         SharedPreference::None => LIMITS.shared_bytes_per_sm,
         SharedPreference::Percent(percent) => {
             let preferred = LIMITS.shared_bytes_per_sm * u32::from(percent) / 100;
-            preferred.max(LEAST_PREFERRED_BYTES).max(block_shared_bytes)
+            preferred.max(floor_bytes).max(block_shared_bytes)
         }
     });
 
