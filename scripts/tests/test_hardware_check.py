@@ -19,7 +19,7 @@ class Doctor(InFolder):
         refusal = run(*DOCTOR, env={"FERRULE_OPTIONS": "mistyped"}, status=1).stdout
         known = re.search('"mistyped"; it takes ([-a-z0-9, ]*) ', refusal)[1].split(", ")
         ladder = (ROOT / "ld-preload/src/doctor/ladder.rs").read_text()
-        lists = "".join(re.findall(r"&\[[^]]*]", ladder))
+        lists = "".join(re.findall(r"probes::\w+,\s*(&\[[^]]*])", ladder))
         self.assertEqual(set(re.findall(r'(?<=[",])[a-z][a-z0-9-]+', lists)), set(known))
         for option in known:
             self.assertIn(f"`{option}`", (ROOT / "docs/hardware-check.md").read_text())
