@@ -13,6 +13,8 @@ use crate::hw::Access;
 
 /// How many freed allocations a fault report can still name.
 const FREED_REMEMBERED: usize = 256;
+/// An allocation further from a fault than this is unlikely to have to do with it.
+const NEAR_BYTES: u64 = 1 << 36;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -172,7 +174,11 @@ pub fn describe_surroundings(address: u64) -> String {
     let distance = |near: &Allocation| {
         near.base.saturating_sub(address).max(address.saturating_sub(near.end() - 1))
     };
-    let Some((near, article)) = live.chain(freed).min_by_key(|(near, _)| distance(near)) else {
+    let Some((near, article)) = live
+        .chain(freed)
+        .min_by_key(|(near, _)| distance(near))
+        .filter(|(near, _)| distance(near) < NEAR_BYTES)
+    else {
         return "near no allocation".into();
     };
     let (offset, relation) = match address {

@@ -119,15 +119,7 @@ impl Stream {
     /// The first step of each kind that waits on the host.
     pub(super) fn held_notes(&self) -> impl Iterator<Item = Note> {
         let state = self.state.lock();
-        let note = |what, waits: &Marker, done: Point| {
-            let is_awaited = |point: &Point| !point.is_on(done.timeline) && !point.is_reached();
-            Note {
-                stream: self.id,
-                what,
-                done,
-                awaits: waits.points().iter().copied().find(is_awaited),
-            }
-        };
+        let note = |what, waits, done| Note::new(self.id, what, done, waits);
         let held = state.held.front().map(|held| note(held.work.summary(), &held.waits, held.done));
         let call =
             state.calls.front().map(|call| note(Summary::HostFunction, &call.waits, call.done));

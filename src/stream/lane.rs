@@ -7,6 +7,8 @@
 //! ready can always run. The compute engine has two: one for kernels, and one for the steps whose
 //! report would wait for a kernel of the same channel.
 
+use std::collections::VecDeque;
+
 use parking_lot::Mutex;
 
 use super::work::{Note, Unit, Work};
@@ -39,8 +41,7 @@ impl Step<'_> {
     }
 
     pub fn note(&self) -> Note {
-        let awaits = self.waits.points().first().copied();
-        Note { stream: self.stream, what: self.work.summary(), done: self.done, awaits }
+        Note::new(self.stream, self.work.summary(), self.done, self.waits)
     }
 }
 
@@ -53,9 +54,8 @@ struct Lane {
     last: Option<(Point, Unit)>,
     /// The latest step of the stream that the channel will have waited for after its last entry.
     passed: Option<Point>,
-    /// The steps that fit in the ring, in a circle.
-    notes: Box<[Option<Note>]>,
-    steps: u64,
+    /// The latest steps, as many as fit in the ring.
+    notes: VecDeque<Note>,
 }
 
 /// The lanes of one engine. A lane is `None` once the context has stopped.
@@ -68,9 +68,9 @@ pub(super) struct Lanes {
 impl Lanes {
     pub fn new(engine: Engine, channels: Vec<Channel>) -> Self {
         let lane = |channel| {
-            let notes = vec![None; SETTINGS.ring_entries as usize].into();
+            let notes = VecDeque::with_capacity(SETTINGS.ring_entries as usize);
             let slots = Rotation::default();
-            Mutex::new(Some(Lane { channel, slots, last: None, passed: None, notes, steps: 0 }))
+            Mutex::new(Some(Lane { channel, slots, last: None, passed: None, notes }))
         };
         let open = if engine == Engine::Compute { 2 } else { 1 };
         Self { all: channels.into_iter().map(lane).collect(), open }
@@ -127,7 +127,7 @@ impl Lanes {
 
     /// The steps that were submitted last, finished or not.
     pub fn notes(&self) -> Vec<Note> {
-        let notes_of = |lane: &Lane| lane.notes.iter().flatten().copied().collect::<Vec<_>>();
+        let notes_of = |lane: &Lane| lane.notes.clone();
         self.all.iter().filter_map(|lane| lane.lock().as_ref().map(notes_of)).flatten().collect()
     }
 
@@ -214,8 +214,10 @@ impl Lane {
         if !is_in_order {
             self.passed = Some(previous);
         }
-        self.notes[self.steps as usize & (self.notes.len() - 1)] = Some(step.note());
-        self.steps += 1;
+        if self.notes.len() == self.notes.capacity() {
+            self.notes.pop_front();
+        }
+        self.notes.push_back(step.note());
         true
     }
 }

@@ -297,12 +297,10 @@ impl Scheduler {
                 let note = current.get(&stream.id);
                 let what = note.map_or(Summary::HostFunction, |note| note.what);
                 let what = scheduler.describe(what);
-                lines.push(
-                    match note.and_then(|note| note.awaits).filter(|point| !point.is_reached()) {
-                        Some(point) => format!("stream {}: {what} waits for {point:?}", stream.id),
-                        None => format!("stream {}: is in {what}", stream.id),
-                    },
-                );
+                lines.push(match note.and_then(Note::obstacle) {
+                    Some(point) => format!("stream {}: {what} waits for {point:?}", stream.id),
+                    None => format!("stream {}: is in {what}", stream.id),
+                });
             }
             for lanes in &scheduler.lanes {
                 lanes.for_each(|channel| lines.extend(channel.hw().describe_if_busy()));
@@ -318,6 +316,5 @@ fn current_steps(notes: &[Note]) -> impl Iterator<Item = Note> {
 }
 
 fn is_running(note: &Note) -> bool {
-    note.awaits.is_none_or(Point::is_reached)
-        && !matches!(note.what, Summary::Wait(_) | Summary::HostFunction)
+    note.obstacle().is_none() && !matches!(note.what, Summary::Wait(_) | Summary::HostFunction)
 }
