@@ -28,7 +28,10 @@ impl Arguments {
     /// Lays the parameters out as the kernel reads them.
     #[inline]
     pub fn pack(&self, kernel: &Kernel, packed: &mut Packed) -> Result<()> {
-        packed.resize(kernel.program.parameter_bytes as usize, 0);
+        // Several times quicker than `resize`.
+        static ZEROS: [u8; 1 << 16] = [0; _];
+        packed.extend_from_slice(&ZEROS[..kernel.program.parameter_bytes as usize]);
+        let packed = packed.as_mut_slice();
         if !self.extra.is_null() {
             Error::InvalidValue.unless(self.each.is_null())?;
             return self.copy_buffer(packed);

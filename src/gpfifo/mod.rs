@@ -6,7 +6,8 @@
 
 mod space;
 
-use std::arch::x86_64::{_mm_mfence, _mm_sfence};
+use std::arch::asm;
+use std::arch::x86_64::_mm_sfence;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -23,6 +24,8 @@ const COPY_PUSHBUFFER_BYTES: u64 = 128 * KIB;
 const HEADER_BYTES: u64 = 4 * KIB;
 /// What a progress report adds to an entry.
 const REPORT_WORDS: usize = 8;
+/// How far ahead of the writer the pushbuffer is fetched: about one launch.
+const PREFETCH_LEAD_BYTES: u64 = KIB;
 
 pub struct Channel {
     hw: hw::Channel,
@@ -104,6 +107,12 @@ impl Channel {
             observer.entry(&room[..written]);
         }
         self.add_entry(address, written, written);
+        // The next entry is likely to be like this one.
+        let bytes = 4 * written as u64;
+        prefetch_for_writing(
+            address + bytes + PREFETCH_LEAD_BYTES,
+            bytes.min(2 * PREFETCH_LEAD_BYTES),
+        );
     }
 
     /// Adds an entry for prebuilt methods below 2^40, which must stay put until they have run. A
@@ -121,12 +130,29 @@ impl Channel {
     /// Hands the entries added so far to the GPU.
     #[inline]
     pub fn flush(&mut self) {
-        // The ring and USERD are write-combined, which the language's fences do not order.
-        // SAFETY: every x86-64 processor has these instructions.
-        unsafe { _mm_mfence() };
+        order_stores();
         self.hw.set_put(self.space.put());
-        // SAFETY: as above.
-        unsafe { _mm_sfence() };
+        order_stores();
         self.hw.ring_doorbell();
+    }
+}
+
+/// The ring and USERD are write-combined, which the language's fences do not order.
+#[inline]
+fn order_stores() {
+    // SAFETY: every x86-64 processor has this instruction.
+    unsafe { _mm_sfence() };
+}
+
+/// Starts to fetch memory that is about to be written. A pushbuffer is too long to stay in the
+/// cache, and a fence waits for every line that is missing.
+#[inline]
+fn prefetch_for_writing(address: u64, bytes: u64) {
+    const LINE_BYTES: usize = 64;
+    for line in (address..address + bytes).step_by(LINE_BYTES) {
+        // SAFETY: a prefetch never faults, and changes nothing that a program can see.
+        unsafe {
+            asm!("prefetchw [{}]", in(reg) line, options(readonly, nostack, preserves_flags))
+        };
     }
 }
