@@ -21,6 +21,7 @@ pub struct Config {
     pub version: String,
     /// The version's major number.
     pub release: u32,
+    pub nvlink: bool,
     pub gvisor: bool,
     pub strict_doorbell: bool,
     pub fail_ioctl: u64,
@@ -41,6 +42,7 @@ pub static CONFIG: LazyLock<Config> = LazyLock::new(|| {
         video_bytes: number("SOFTGPU_VIDEO_MIB", 1..=1 << 20).unwrap_or(chip::VIDEO_MIB) << 20,
         version,
         release,
+        nvlink: flag("SOFTGPU_NVLINK"),
         gvisor: flag("SOFTGPU_GVISOR"),
         strict_doorbell: flag("SOFTGPU_STRICT_DOORBELL"),
         fail_ioctl: number("SOFTGPU_FAIL_IOCTL", 0..=u64::MAX).unwrap_or(0),

@@ -85,6 +85,11 @@ impl AddressSpace {
         })
     }
 
+    pub fn is_managed(&self, address: u64) -> bool {
+        self.find(address, Access::Read)
+            .is_ok_and(|(_, mapping)| mapping.memory.place == Place::Managed)
+    }
+
     /// Calls `visit` with each contiguous part of `len` bytes: its offset, pointer and length.
     fn each_part(
         &self,

@@ -8,7 +8,7 @@ use zerocopy::IntoBytes;
 
 use super::channel::{Flow, Reach};
 use super::copy::Surface;
-use super::fault::{Doing, Fault};
+use super::fault::{Doing, Fault, refuse_managed};
 use super::registers::Registers;
 use super::scheduler::{Action, Origin};
 use super::semaphore::{Operation, Release};
@@ -120,6 +120,7 @@ impl ComputeEngine {
         let registers = &self.registers;
         let launch = registers.get(LAUNCH_DMA);
         let address = registers.address(OFFSET_OUT_UPPER);
+        refuse_managed(reach.space, address, "inline upload")?;
         let target = if DST_PITCH_LAYOUT.is_set(launch) {
             Surface::pitched(address, registers.get(PITCH_OUT))
         } else {
@@ -234,7 +235,10 @@ fn finish_report(
     reach: &mut Reach,
 ) -> Result<(), Fault> {
     match operation {
-        set_report_semaphore_d::RELEASE => release.perform(reach.space)?,
+        set_report_semaphore_d::RELEASE => {
+            refuse_managed(reach.space, release.address, "report")?;
+            release.perform(reach.space)?;
+        }
         set_report_semaphore_d::TRAP => reach.interrupt(),
         _ => return Err(Fault::class(format!("the model lacks report operation {operation}"))),
     }

@@ -1,6 +1,7 @@
 //! The copy class: copies, fills, and the semaphore that may follow them. A long transfer is done in
 //! pieces, between which other channels run.
 
+use nv_abi::block_linear::{Block, Level};
 use nv_abi::copy::set_remap_components as remap;
 use nv_abi::copy::*;
 use nv_abi::fault::xid;
@@ -18,26 +19,15 @@ const LINE_COST: u64 = 64;
 /// Elements that are remapped at once.
 const REMAP_ELEMENTS: u64 = 4096;
 
-const GOB_WIDTH: u64 = 64;
-const GOB_ROWS: u64 = 8;
+/// A block is at most 32 GOBs high or deep.
+const LARGEST_BLOCK_LOG2: u32 = 5;
 /// The bytes of a row that stay together inside a GOB.
 const SECTOR_WIDTH: u64 = 16;
 
 /// One side of a transfer. Positions are in bytes and lines.
 pub enum Surface {
-    Pitched {
-        address: u64,
-        pitch: i64,
-    },
-    BlockLinear {
-        address: u64,
-        block_rows: u64,
-        block_depth: u64,
-        width: u64,
-        height: u64,
-        layer: u64,
-        origin: [u64; 2],
-    },
+    Pitched { address: u64, pitch: i64 },
+    BlockLinear { address: u64, level: Level, origin: [u32; 3] },
 }
 
 impl Surface {
@@ -52,16 +42,15 @@ impl Surface {
         origin: [u32; 2],
         element_bytes: u64,
     ) -> Self {
-        let [block_size, width, height, _depth, layer] = shape;
-        Self::BlockLinear {
-            address,
-            block_rows: GOB_ROWS << set_block_size::HEIGHT_LOG2.get(block_size),
-            block_depth: 1 << set_block_size::DEPTH_LOG2.get(block_size),
-            width: u64::from(width) * element_bytes,
-            height: height.into(),
-            layer: layer.into(),
-            origin: [u64::from(origin[0]) * element_bytes, origin[1].into()],
-        }
+        let [block_size, width, rows, slices, layer] = shape;
+        let log2 = |field: nv_abi::Bits| field.get(block_size).min(LARGEST_BLOCK_LOG2);
+        let block = Block {
+            height_log2: log2(set_block_size::HEIGHT_LOG2),
+            depth_log2: log2(set_block_size::DEPTH_LOG2),
+        };
+        let bytes = |elements: u32| elements.wrapping_mul(element_bytes as u32);
+        let level = Level { block, row_bytes: bytes(width), rows, slices };
+        Self::BlockLinear { address, level, origin: [bytes(origin[0]), origin[1], layer] }
     }
 
     /// The address of a byte, and how many bytes of its line follow on from there.
@@ -70,25 +59,12 @@ impl Surface {
             Self::Pitched { address, pitch } => {
                 (address.wrapping_add_signed(pitch * y as i64).wrapping_add(x), u64::MAX)
             }
-            Self::BlockLinear {
-                address,
-                block_rows,
-                block_depth,
-                width,
-                height,
-                layer,
-                origin,
-            } => {
-                let (x, y) = (x + origin[0], y + origin[1]);
-                let (across, down) = (width.div_ceil(GOB_WIDTH), height.div_ceil(block_rows));
-                let block = (layer / block_depth * down + y / block_rows).wrapping_mul(across)
-                    + x / GOB_WIDTH;
-                let gob = (block.wrapping_mul(block_depth) + layer % block_depth)
-                    .wrapping_mul(block_rows / GOB_ROWS)
-                    + y % block_rows / GOB_ROWS;
-                let offset = gob.wrapping_mul(GOB_WIDTH * GOB_ROWS)
-                    + within_gob(x % GOB_WIDTH, y % GOB_ROWS);
-                (address.wrapping_add(offset), SECTOR_WIDTH - x % SECTOR_WIDTH)
+            Self::BlockLinear { address, level, origin } => {
+                let (x, y) = (origin[0].wrapping_add(x as u32), origin[1].wrapping_add(y as u32));
+                (
+                    address.wrapping_add(level.offset(x, y, origin[2])),
+                    SECTOR_WIDTH - u64::from(x) % SECTOR_WIDTH,
+                )
             }
         }
     }
@@ -131,11 +107,6 @@ impl Surface {
     ) -> Result<(), PageFault> {
         self.each_part((x, y), bytes.len(), |address, part| space.write(address, &bytes[part]))
     }
-}
-
-/// A GOB is two halves side by side, each of pairs of rows, each pair of two sectors side by side.
-fn within_gob(x: u64, y: u64) -> u64 {
-    x / 32 * 256 + y / 2 * 64 + x % 32 / 16 * 32 + y % 2 * 16 + x % 16
 }
 
 /// How each element of the target is made from one of the source.

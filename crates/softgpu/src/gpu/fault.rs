@@ -8,7 +8,7 @@ use sass::{Access, FaultKind, MemoryFault};
 
 use super::grids::KernelFault;
 use super::scheduler::Launch;
-use crate::space::PageFault;
+use crate::space::{AddressSpace, PageFault};
 
 /// What a debugger object reads after a fault.
 #[derive(Clone, Copy, Default)]
@@ -116,6 +116,19 @@ impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Xid {}: {}", self.xid, self.message)
     }
+}
+
+/// UVM pages managed memory in for SMs, copy engines and the host, but not for the compute engine's
+/// front end. The model takes every page to be absent.
+pub fn refuse_managed(space: &AddressSpace, address: u64, what: &str) -> Result<(), Fault> {
+    if !space.is_managed(address) {
+        return Ok(());
+    }
+    let mut fault =
+        Fault::from(PageFault { address, access: Access::Write, cause: MemoryFault::Unmapped });
+    fault.message =
+        format!("{what}: the front end cannot page in the managed memory at {address:#x}");
+    Err(fault)
 }
 
 /// Says what a failed access was for.

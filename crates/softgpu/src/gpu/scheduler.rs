@@ -14,7 +14,7 @@ use nv_abi::compute::{self, send_signaling_pcas2_b as pcas};
 use nv_abi::qmd::{self, Qmd, dependent_action};
 use zerocopy::IntoBytes;
 
-use super::fault::{Doing, Fault};
+use super::fault::{Doing, Fault, refuse_managed};
 use super::registers::Registers;
 use super::semaphore::{Operation, Release};
 use super::{ChannelId, Common, GroupId, Signal, launch};
@@ -167,6 +167,7 @@ impl Context {
             ));
         }
         let space = &self.subcontexts[origin.subcontext].space;
+        refuse_managed(space, address, "QMD")?;
         let in_memory: Qmd = space.read(address).doing("QMD")?;
         let mut words = in_memory;
         if common.unkind.is_on() {
@@ -301,6 +302,7 @@ impl Context {
                 wide,
                 timestamp: size == qmd::structure_size::FOUR_WORDS,
             };
+            refuse_managed(space, release.address, "release")?;
             release.perform(space)?;
             if qmd::RELEASE_TRAP_TYPE[i].is_set(&words) {
                 common.signals.push((self.gpu, Signal::Interrupt { engine: engine::GRAPHICS }));

@@ -138,9 +138,10 @@ impl Model {
                         p.surface_info_list,
                         p.surface_info_list_size,
                         |index| match index {
-                            surface_info::PHYS_SIZE | surface_info::PHYS_SIZE_LO => {
-                                memory.size as u32
+                            surface_info::PHYS_SIZE => {
+                                (memory.size / surface_info::PHYS_SIZE_UNIT) as u32
                             }
+                            surface_info::PHYS_SIZE_LO => memory.size as u32,
                             surface_info::PHYS_SIZE_HI => (memory.size >> u32::BITS) as u32,
                             surface_info::ADDR_SPACE_TYPE => address_space_type(&memory),
                             _ => 0,

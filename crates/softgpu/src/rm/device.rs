@@ -105,21 +105,22 @@ pub fn system_control(command: u32, params: &mut [u8], caller: Caller) -> Answer
     }
 }
 
-/// Every GPU can reach every other's memory, over PCI Express.
+/// Every GPU can reach every other's memory.
 fn peer_capabilities(p: &mut GetP2pCapsMatrix) -> Answer {
     let group_a = p.gpu_id_grp_a.get(..p.grp_a_count as usize);
     let group_b =
         if p.grp_b_count == 0 { group_a } else { p.gpu_id_grp_b.get(..p.grp_b_count as usize) };
     let (group_a, group_b) =
         group_a.zip(group_b).or_refuse(Status::INVALID_ARGUMENT, "too many GPUs")?;
+    let link = if CONFIG.nvlink {
+        p2p_caps::NVLINK.mask() | p2p_caps::ATOMICS.mask()
+    } else {
+        p2p_caps::PCI.mask()
+    };
     for (row, &a) in p.p2p_caps.iter_mut().zip(group_a) {
         for (caps, &b) in row.iter_mut().zip(group_b) {
             let peers = gpu_with_id(a)? != gpu_with_id(b)?;
-            *caps = if peers {
-                p2p_caps::READS.mask() | p2p_caps::WRITES.mask() | p2p_caps::PCI.mask()
-            } else {
-                0
-            };
+            *caps = if peers { p2p_caps::READS.mask() | p2p_caps::WRITES.mask() | link } else { 0 };
         }
     }
     Ok(())

@@ -77,6 +77,11 @@ impl VaSpace {
 
     fn pair(&self, a: &Uuid, b: &Uuid) -> Answer<(usize, usize)> {
         let (a, b) = (self.gpu(a)?, self.gpu(b)?);
+        ensure(
+            !CONFIG.nvlink,
+            Status::INVALID_DEVICE,
+            "NVLink peers are connected when they are registered",
+        )?;
         ensure(a != b, Status::INVALID_DEVICE, "a GPU is not its own peer")?;
         Ok((a.min(b), a.max(b)))
     }
@@ -100,6 +105,10 @@ impl VaSpace {
                     Status::INVALID_DEVICE,
                     "already registered",
                 )?;
+                if CONFIG.nvlink {
+                    self.peers
+                        .extend(self.gpus.keys().map(|&other| (other.min(gpu), other.max(gpu))));
+                }
                 self.gpus.insert(gpu, None);
                 (p.numa_enabled, p.numa_node_id) = (0, -1);
                 Ok(())

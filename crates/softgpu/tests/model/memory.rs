@@ -175,6 +175,18 @@ fn managed_memory_lives_as_long_as_its_mapping() {
     assert_eq!(uvm_call(gpu.uvm, migrate), Status::OK);
     eventually(|| get(base + PAGE, 1) == [5]);
 
+    let ([mut front_end], _) = crate::launches::set_up(&gpu);
+    front_end.run(&methods(
+        1,
+        nv_abi::compute::SET_REPORT_SEMAPHORE_A,
+        &[halves(base), [1, 0]].concat(),
+    ));
+    assert_eq!(
+        front_end.error(),
+        Some(xid::MMU_FAULT),
+        "nothing pages memory in for the front end"
+    );
+
     mmap(
         base,
         PAGE,
@@ -217,6 +229,28 @@ fn another_gpus_memory_needs_peer_access() {
         );
         channel.run(&release(base, 4));
         assert_eq!(channel.error(), Some(xid::MMU_FAULT));
+    });
+}
+
+#[test]
+fn nvlink_peers_need_no_enabling() {
+    alone(&[("SOFTGPU_GPUS", "2"), ("SOFTGPU_NVLINK", "1")], || {
+        let first = Gpu::new();
+        let second = Gpu::unregistered(1, first.uvm);
+        second.register();
+        let enable = uvm::EnablePeerAccess {
+            gpu_uuid_a: first.uuid,
+            gpu_uuid_b: second.uuid,
+            rm_status: Status::OK,
+        };
+        assert_eq!(uvm_call(first.uvm, enable), Status::INVALID_DEVICE);
+        let mut mapping = second.mapping(
+            second.memory(class::MEMORY_LOCAL_USER, MIB).unwrap(),
+            first.block(MIB).gpu,
+            MIB,
+        );
+        mapping.per_gpu_attributes[0].gpu_uuid = first.uuid;
+        assert_eq!(uvm_call(first.uvm, mapping), Status::OK);
     });
 }
 
