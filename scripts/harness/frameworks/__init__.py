@@ -1,0 +1,1 @@
+"""scripts/test-frameworks: real clients, run unmodified on either driver."""

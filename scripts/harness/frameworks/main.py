@@ -1,0 +1,124 @@
+"""Runs real clients on Ferrule, then whatever failed on NVIDIA's driver, and prints a table."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import shutil
+import time
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness import bed as beds
+from harness import project
+from harness.bed import Driver
+from harness.frameworks import packages, programs
+from harness.frameworks.suites import Result, Runner
+from harness.project import HarnessError
+
+OURS = {"torch": "torch", "cupy": "cupy-cuda13x", "triton": "triton"}
+"""Each has frameworks/test_NAME.py, and needs that package."""
+PACKAGES = {**OURS, "numba": "numba-cuda", **{n: f"nvidia-{n}" for n in programs.LIBRARIES}}
+DEFAULT = (*OURS, *programs.NAMES)
+CLIENTS = (*DEFAULT, "numba", "cudarc")
+NUMBA_FOLDERS = ("cudadrv", "nocuda", "cudasim", "nrt", "doc_examples", "cudapy")
+
+
+def numba_modules(python: packages.Python) -> list[str]:
+    """The modules that numba.cuda.tests loads, found without importing it."""
+    find = "import numba_cuda; print(numba_cuda.__path__[0])"
+    tests = Path(packages.call(python.executable, "-c", find).strip(), "numba/cuda/tests")
+    return [
+        f"numba.cuda.tests.{folder}.{file.stem}"
+        for folder in NUMBA_FOLDERS
+        for file in sorted((tests / folder).glob("test_*.py"))
+    ]
+
+
+def run_client(
+    client: str, names: Sequence[str], runner: Runner, options: argparse.Namespace
+) -> list[Result]:
+    """Runs the tests called `names`, or all of the client's."""
+    if client in programs.NAMES:
+        return [runner.program(client, programs.build(client, runner.python))]
+    if client == "cudarc":
+        return runner.rust_tests(options.cudarc.absolute(), names)
+    names = names or (numba_modules(runner.python) if client == "numba" else [f"test_{client}"])
+    journal = options.journal and options.journal.absolute() / f"{client}-{runner.driver.value}"
+    return runner.python_tests(names, journal)
+
+
+def report(title: str, results: list[Result], verbose: bool) -> None:
+    tally = Counter(result.result for result in results)
+    print(f"{title:40} {', '.join(f'{n} {kind}' for kind, n in tally.most_common())}")
+    for reason, count in Counter(r.detail for r in results if r.result == "skipped").most_common():
+        print(f"    {count} skipped: {reason or 'ignored'}")
+    for result in results:
+        if result.bad:
+            lines = result.detail.strip().splitlines()
+            print(f"    {result.result.upper()}: {result.name}")
+            for line in lines if verbose else lines[-2:]:
+                print(f"        {line}")
+    print(end="", flush=True)
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="scripts/test-frameworks", description=__doc__)
+    add = parser.add_argument
+    add("clients", nargs="*", metavar="CLIENT", help=f"{', '.join(DEFAULT)}; if named, numba")
+    beds.add_arguments(parser, driver="both")
+    add("--python", help="use this Python's packages, and fetch none")
+    add("--cudarc", type=Path, metavar="FILE", help="run this built test executable of cudarc")
+    add("--tests", nargs="+", default=[], metavar="NAME", help="only these, of one client")
+    add("--timeout", type=float, default=600, metavar="SECONDS", help="for each (default: 600)")
+    add("--time-limit", type=float, default=1e9, metavar="SECONDS", help="for the run")
+    add("--journal", type=Path, metavar="FOLDER", help="keep results there; a rerun carries on")
+    add("-v", "--verbose", action="store_true", help="print failures in full")
+    options = parser.parse_intermixed_args()
+    if options.cudarc and "cudarc" not in options.clients:
+        options.clients.append("cudarc")
+    options.clients = options.clients or DEFAULT
+    if unknown := set(options.clients) - set(CLIENTS):
+        parser.error(f"no such client: {', '.join(sorted(unknown))}")
+    if "cudarc" in options.clients and not options.cudarc:
+        parser.error("name cudarc's test executable with --cudarc")
+    if options.tests and len(options.clients) != 1:
+        parser.error("--tests needs exactly one client")
+    if options.python and not shutil.which(options.python):
+        parser.error(f"{options.python} is not a program")
+    return options
+
+
+def main() -> int:
+    options = parse_options()
+    deadline = time.monotonic() + options.time_limit
+    python = packages.python(options.python and Path(str(shutil.which(options.python))).absolute())
+    if options.journal:
+        options.journal.mkdir(parents=True, exist_ok=True)
+    results: list[Result] = []
+    with beds.prepare(options) as bed:
+        runner = Runner(bed, bed.drivers[0], python, options.timeout, deadline)
+        for client in options.clients:
+            package = PACKAGES.get(client)
+            if package and package not in python.versions:
+                print(f"{client:40} skipped: {package} is not installed")
+                continue
+            title = f"{client} {python.versions[package]}" if package else client
+            first = run_client(client, options.tests, runner, options)
+            report(f"{title} on {runner.driver.value}", first, options.verbose)
+            results += first
+            failures = [r.name for r in first if r.bad and r.result != "not run"]
+            if failures and len(bed.drivers) > 1:
+                baseline = dataclasses.replace(runner, driver=Driver.NVIDIA)
+                again = run_client(client, failures, baseline, options)
+                report("  the same on nvidia", again, options.verbose)
+    if not results:
+        raise HarnessError(f"{python.executable} has none of those clients")
+    passed = sum(result.result == "passed" for result in results)
+    failed = sum(result.bad for result in results)
+    print(f"{passed} passed, {failed} failed")
+    return int(failed > 0)
+
+
+project.run_main(main)
