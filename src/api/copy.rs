@@ -6,6 +6,7 @@ use std::ffi::c_void;
 use super::pointer::memory_type;
 use super::prelude::*;
 use crate::memory::{Copy, Extent, Side};
+use crate::texture::Array;
 
 /// The stream of a call, and whether the call is one of the synchronous ones.
 #[derive(Clone, Copy)]
@@ -148,6 +149,10 @@ impl Side3d {
         let base = match self.location.memory_type {
             memory_type::HOST => Side::any(self.location.host),
             memory_type::DEVICE => Side::device(self.location.device),
+            memory_type::ARRAY => {
+                let array = Array::get(self.location.array).ok().filter(|_| self.level == 0);
+                return array.ok_or(Error::InvalidValue)?.side(self.origin, extent);
+            }
             memory_type::UNIFIED => Side::any(self.location.device),
             _ => return Err(Error::InvalidValue),
         };
@@ -172,7 +177,7 @@ impl Side3d {
     }
 }
 
-fn copy_3d(&Copy3d { from, to, extent }: &Copy3d, mode: Mode) -> Result<()> {
+pub(super) fn copy_3d(&Copy3d { from, to, extent }: &Copy3d, mode: Mode) -> Result<()> {
     copy(to.side(&extent)?, from.side(&extent)?, extent, mode)
 }
 

@@ -5,6 +5,8 @@
 //! have 32 bits, are among those.
 
 mod args;
+mod array;
+mod array_copy;
 mod capture;
 mod context;
 mod copy;
@@ -32,6 +34,8 @@ mod old_launch;
 mod pointer;
 mod stream;
 mod stream_memory;
+mod tensor_map;
+mod texture;
 
 use std::panic::{self, AssertUnwindSafe};
 

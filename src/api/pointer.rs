@@ -32,6 +32,7 @@ const IS_DECOMPRESS_CAPABLE: u32 = 21;
 pub(super) mod memory_type {
     pub const HOST: u32 = 1;
     pub const DEVICE: u32 = 2;
+    pub const ARRAY: u32 = 3;
     pub const UNIFIED: u32 = 4;
 }
 

@@ -26,6 +26,7 @@ use crate::memory::{self, Heap, Staging};
 use crate::module;
 use crate::settings::SETTINGS;
 use crate::stream::{Role, Scheduler, Stream};
+use crate::texture;
 
 static CONTEXTS: Table<Context> = Table::new(Kind::Context);
 pub static STREAMS: Table<Stream> = Table::new(Kind::Stream);
@@ -73,6 +74,7 @@ pub struct Context {
     pub pinned_heap: Arc<Heap>,
     pub staging: Staging,
     pub modules: module::Resident,
+    pub textures: texture::Resident,
     pub storage: Storage,
     /// `CUfunc_cache`, for kernels without a preference of their own.
     pub cache_config: AtomicU32,
@@ -106,6 +108,7 @@ impl Context {
             pinned_heap: Heap::pinned(device.gpu),
             staging: Staging::default(),
             modules: module::Resident::default(),
+            textures: texture::Resident::new(device.gpu),
             storage: Storage::default(),
             cache_config: AtomicU32::new(0),
             flags: AtomicU32::new(0),
@@ -169,6 +172,7 @@ impl Context {
         STREAMS.remove_where(|stream| Arc::ptr_eq(&stream.scheduler, &self.scheduler));
         EVENTS.remove_where(|event| Arc::ptr_eq(&event.scheduler, &self.scheduler));
         self.modules.unload_all(self);
+        texture::free_all_of(self);
         memory::free_all_of(self.handle);
     }
 

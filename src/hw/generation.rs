@@ -8,13 +8,15 @@ use nv_abi::ctrl::GetArchInfo;
 use super::channel::Engine;
 use super::hopper::Hopper;
 pub use super::hopper::{Descriptor, Slot};
+use super::image::Window;
 use super::pushbuffer::Pushbuffer;
+use super::texture::Texturing;
 
 /// An upper bound on the words of [`Generation::set_up`].
 pub const SET_UP_WORDS: usize = 64;
 
 /// Limits, launch descriptors and method encodings. No method here waits for running kernels.
-pub trait Generation: Sync {
+pub trait Generation: Texturing + Sync {
     fn classes(&self) -> Classes;
     fn limits(&self) -> &'static Limits;
     /// How many blocks fit on one SM at once.
@@ -300,7 +302,11 @@ impl fmt::Display for ValueWait {
 #[derive(Clone, Copy, Debug)]
 pub enum Surface {
     /// Rows that start `pitch` bytes apart.
-    Pitched { address: u64, pitch: u32 },
+    Pitched {
+        address: u64,
+        pitch: u32,
+    },
+    Image(Window),
 }
 
 impl Surface {

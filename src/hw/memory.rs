@@ -59,6 +59,16 @@ impl Memory {
         Self::video_at(gpu, Reservation::new(bytes, BIG_PAGE_BYTES)?)
     }
 
+    /// Video memory for images, at least `bytes` of it.
+    pub fn images(gpu: &'static Gpu, bytes: u64) -> Result<Self> {
+        let addresses = Reservation::new(round_up(bytes, BIG_PAGE_BYTES)?, BIG_PAGE_BYTES)?;
+        let (address, bytes) = (addresses.address(), addresses.bytes());
+        let layout = attr::FORMAT.of(attr::BLOCK_LINEAR) | attr::DEPTH.of(attr::DEPTH_32);
+        let object = laid_out_video_object(gpu, bytes, layout)?;
+        let backing = Backing::Video { object, _addresses: addresses };
+        Self::map(gpu, address, bytes, backing, Place::Gpu, Access::ReadWrite)
+    }
+
     /// Video memory below 2^40, for QMDs.
     pub fn low_video(gpu: &'static Gpu, bytes: u64) -> Result<Self> {
         if Options::QMDS_IN_HOST_MEMORY.is_on() {
@@ -177,10 +187,16 @@ fn round_up(bytes: u64, unit: u64) -> Result<u64> {
 }
 
 pub(super) fn video_object(gpu: &Gpu, size: u64) -> Result<Object, Failure> {
+    laid_out_video_object(gpu, size, attr::FORMAT.of(attr::PITCH))
+}
+
+fn laid_out_video_object(gpu: &Gpu, size: u64, layout: u32) -> Result<Object, Failure> {
     let mut parameters = alloc::Memory {
         owner: gpu.client().handle,
         flags: alloc::Memory::VIDEO_FLAGS,
-        attr: attr::LOCATION.of(attr::VIDMEM) | attr::PHYSICALITY.of(attr::ALLOW_NONCONTIGUOUS),
+        attr: layout
+            | attr::LOCATION.of(attr::VIDMEM)
+            | attr::PHYSICALITY.of(attr::ALLOW_NONCONTIGUOUS),
         size,
         alignment: BIG_PAGE_BYTES,
         ..Default::default()

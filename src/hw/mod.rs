@@ -11,6 +11,7 @@ mod fault;
 mod generation;
 mod gpu;
 mod hopper;
+mod image;
 mod interrupts;
 mod managed;
 mod memory;
@@ -21,6 +22,7 @@ mod release;
 mod rm;
 mod space;
 mod sys;
+mod texture;
 mod uvm;
 
 pub use channel::{Channel, Engine, open_channels};
@@ -29,12 +31,14 @@ pub use dump::Observer;
 pub use fault::{Fault, Notifier, WarpFault};
 pub use generation::*;
 pub use gpu::{Gpu, PciAddress};
+pub use image::*;
 pub use interrupts::Interrupts;
 pub use managed::{Advice, Managed, Processor};
 pub use memory::{Access, Memory};
 pub use nv_abi::Uuid;
 pub use properties::Properties;
 pub use pushbuffer::Pushbuffer;
+pub use texture::*;
 
 /// The page of the CPU, and the smallest of the GPU.
 pub const PAGE_BYTES: u64 = 4 * crate::KIB;

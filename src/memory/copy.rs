@@ -8,7 +8,7 @@ use super::{Allocation, Kind, Staging, covering};
 use crate::context::Context;
 use crate::device::attributes::LARGEST_PITCH;
 use crate::error::{Error, Result};
-use crate::hw::{Access, Engine, Memory, Surface, Transfer};
+use crate::hw::{Access, Engine, Memory, Surface, Transfer, Window};
 use crate::marker::{Point, WaitPolicy};
 use crate::stream::{Stream, Work};
 use crate::{KIB, MIB};
@@ -72,17 +72,24 @@ pub struct Side {
     pub slice_pitch: u64,
     /// Whether it may be memory that the driver knows nothing of.
     pub may_be_pageable: bool,
+    /// The place in an array, which stands for all of the above.
+    pub window: Option<Window>,
 }
 
 impl Side {
     /// A pointer of any kind.
     pub fn any(address: u64) -> Self {
-        Self { address, pitch: 0, slice_pitch: 0, may_be_pageable: true }
+        Self { address, pitch: 0, slice_pitch: 0, may_be_pageable: true, window: None }
     }
 
     /// A pointer that the GPU must be able to use.
     pub fn device(address: u64) -> Self {
         Self { may_be_pageable: false, ..Self::any(address) }
+    }
+
+    /// A place in an array, at which the copy is known to fit.
+    pub fn image(window: Window) -> Self {
+        Self { window: Some(window), ..Self::device(0) }
     }
 
     /// Checks that `extent`, which is not empty, fits. Returns the allocation unless it is pageable.
@@ -113,7 +120,22 @@ impl Side {
     }
 
     fn surface(&self, tile: &Tile) -> Surface {
-        Surface::Pitched { address: self.address_of(tile.origin), pitch: self.pitch as u32 }
+        match self.window {
+            Some(window) => Surface::Image(window.moved_by(tile.origin)),
+            None => {
+                Surface::Pitched { address: self.address_of(tile.origin), pitch: self.pitch as u32 }
+            }
+        }
+    }
+
+    /// Checks the side as `locate` does. Returns its place, and whether the CPU may watch it.
+    #[inline]
+    fn place(&self, extent: &Extent, access: Access) -> Result<(Place, bool)> {
+        if self.window.is_some() {
+            return Ok((Place::Video, false));
+        }
+        let found = self.locate(extent, access)?;
+        Ok((Place::of(found), found.is_none_or(|own| own.is_watched())))
     }
 }
 
@@ -160,10 +182,12 @@ impl Copy {
         if extent.is_empty() {
             return Ok(None);
         }
-        let source = from.locate(&extent, Access::ReadOnly)?;
-        let destination = to.locate(&extent, Access::ReadWrite)?;
-        let is_visible =
-            [&source, &destination].iter().any(|side| side.is_none_or(|own| own.is_watched()));
+        let (source, sees_source) = from.place(&extent, Access::ReadOnly)?;
+        let (destination, sees_destination) = to.place(&extent, Access::ReadWrite)?;
+        let (places, is_visible) = ((source, destination), sees_source || sees_destination);
+        if to.window.is_some() || from.window.is_some() {
+            return Ok(Some(Self { to, from, extent, places, is_visible }));
+        }
         // Slices and rows that touch on both sides are copied as one.
         let slices_touch = |side: &Side| side.slice_pitch == side.pitch * extent.height;
         if extent.height > 1 && slices_touch(&to) && slices_touch(&from) {
@@ -173,13 +197,7 @@ impl Copy {
             extent = Extent { width: extent.width * extent.height, height: 1, ..extent };
             (to.pitch, from.pitch) = (0, 0);
         }
-        Ok(Some(Self {
-            to,
-            from,
-            extent,
-            places: (Place::of(source), Place::of(destination)),
-            is_visible,
-        }))
+        Ok(Some(Self { to, from, extent, places, is_visible }))
     }
 
     /// The steps of a copy that the GPU can make by itself. `None` if a side is pageable.
@@ -206,7 +224,7 @@ impl Copy {
             (Place::Shared, Place::Video) => LARGEST_PINNED_UPLOAD,
             _ => 0,
         };
-        if width <= largest_upload && (height, depth) == (1, 1) {
+        if width <= largest_upload && (height, depth) == (1, 1) && self.to.window.is_none() {
             let mut turn = stream.turn()?;
             if self.places.0 == Place::Pageable || turn.is_clear() {
                 // SAFETY: the source is host memory: the registry or the caller of `new` says so.

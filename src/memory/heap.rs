@@ -64,6 +64,11 @@ impl Heap {
         Self::new(gpu, |gpu, bytes| Memory::video(gpu, bytes).map(Block::Mapped))
     }
 
+    /// Video memory for arrays.
+    pub fn images(gpu: &'static Gpu) -> Arc<Self> {
+        Self::new(gpu, |gpu, bytes| Memory::images(gpu, bytes).map(Block::Mapped))
+    }
+
     pub fn pinned(gpu: &'static Gpu) -> Arc<Self> {
         Self::new(gpu, |gpu, bytes| Memory::pinned(gpu, bytes).map(Block::Mapped))
     }

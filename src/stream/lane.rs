@@ -197,6 +197,7 @@ impl Lane {
                 Work::Timestamp(point) => methods.report(push, point.semaphore()),
                 Work::Invalidate(caches) => methods.invalidate(push, *caches),
                 Work::SetLocalMemory(memory) => methods.set_local_memory(push, memory),
+                Work::SetTexturePools(pools) => methods.set_texture_pools(push, pools),
                 Work::Launch { .. } | Work::Interrupt | Work::Nothing => {}
             }
             match unit {

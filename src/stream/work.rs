@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use crate::hw::{Caches, Engine, Fill, LocalMemory, Transfer, ValueWait, Word};
+use crate::hw::{Caches, Engine, Fill, LocalMemory, TexturePools, Transfer, ValueWait, Word};
 use crate::marker::{Marker, Point};
 use crate::qmd::Launch;
 
@@ -32,6 +32,7 @@ pub enum Work<'a> {
     Timestamp(Point),
     Invalidate(Caches),
     SetLocalMemory(LocalMemory),
+    SetTexturePools(TexturePools),
     /// Wakes the threads that sleep on the GPU.
     Interrupt,
     /// Only waits for what the stream has to wait for.
@@ -68,6 +69,7 @@ impl Work<'_> {
             | Self::Timestamp(_)
             | Self::Invalidate(_)
             | Self::SetLocalMemory(_)
+            | Self::SetTexturePools(_)
             | Self::Interrupt => Unit::ComputeFrontEnd,
         }
     }
@@ -99,6 +101,7 @@ impl Work<'_> {
             Self::Timestamp(point) => Work::Timestamp(point),
             Self::Invalidate(caches) => Work::Invalidate(caches),
             Self::SetLocalMemory(memory) => Work::SetLocalMemory(memory),
+            Self::SetTexturePools(pools) => Work::SetTexturePools(pools),
             Self::Interrupt => Work::Interrupt,
             Self::Nothing => Work::Nothing,
         }

@@ -38,7 +38,7 @@ word!(header3 {
         R32_G32_B32_A32 = 0x01, R16_G16_B16_A16 = 0x03, R32_G32 = 0x04, A8B8G8R8 = 0x08,
         A2B10G10R10 = 0x09, R16_G16 = 0x0c, R32 = 0x0f, BC6H_SF16 = 0x10, BC6H_UF16 = 0x11,
         BC7U = 0x17, G8R8 = 0x18, R16 = 0x1b, R8 = 0x1d, DXT1 = 0x24, DXT23 = 0x25, DXT45 = 0x26,
-        DXN1 = 0x27, DXN2 = 0x28,
+        DXN1 = 0x27, DXN2 = 0x28, A8B8G8R8_SRGB = 0x32, G8R8_SRGB = 0x33, R8_SRGB = 0x34,
     },
     HEADER_VERSION = 31:28 { PITCH = 2, BLOCK_LINEAR = 3, ONE_D_RAW_TYPED = 5 },
 });

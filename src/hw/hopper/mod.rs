@@ -2,11 +2,13 @@
 
 mod descriptor;
 mod occupancy;
+mod tensor_map;
+mod texture;
 
 use nv_abi::gpfifo::Entry;
 use nv_abi::gpfifo::subchannel::{COMPUTE, COPY};
 use nv_abi::host::{mem_op_d, sem_execute};
-use nv_abi::{class, compute, copy, host};
+use nv_abi::{Bits, class, compute, copy, host};
 use zerocopy::IntoBytes;
 
 pub use self::descriptor::{Descriptor, Slot};
@@ -167,11 +169,21 @@ impl Generation for Hopper {
 
     fn copy(&self, push: &mut Pushbuffer<'_>, transfer: &Transfer) {
         use copy::launch_dma::{DST_PITCH_LAYOUT, SRC_PITCH_LAYOUT};
-        let Surface::Pitched { address: from, pitch: pitch_in } = transfer.from;
-        let Surface::Pitched { address: to, pitch: pitch_out } = transfer.to;
+        let mut side = |surface: &Surface, block_size: u32, layout: Bits| match surface {
+            Surface::Pitched { address, pitch } => (*address, *pitch, layout.mask()),
+            Surface::Image(window) => {
+                let (address, shape) = texture::copy_side(window);
+                push.methods(COPY, block_size, shape);
+                (address, 0, 0)
+            }
+        };
+        let (from, pitch_in, layout_in) =
+            side(&transfer.from, copy::SET_SRC_BLOCK_SIZE, SRC_PITCH_LAYOUT);
+        let (to, pitch_out, layout_out) =
+            side(&transfer.to, copy::SET_DST_BLOCK_SIZE, DST_PITCH_LAYOUT);
         push.methods(COPY, copy::OFFSET_IN_UPPER, high_low(from));
         push.methods(COPY, copy::OFFSET_OUT_UPPER, high_low(to));
-        let layouts = SRC_PITCH_LAYOUT.mask() | DST_PITCH_LAYOUT.mask();
+        let layouts = layout_in | layout_out;
         launch_dma(push, [pitch_in, pitch_out], [transfer.width, transfer.height], layouts);
     }
 

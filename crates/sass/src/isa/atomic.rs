@@ -155,7 +155,9 @@ impl Update {
                 8 => AtomicU64::from_ptr(target.cast())
                     .update(SeqCst, SeqCst, |old| new(old.into()) as u64)
                     .into(),
-                _ => AtomicU128::from_ptr(target.cast()).fetch_update(SeqCst, SeqCst, |old| Some(new(old))).unwrap_or_else(|old| old),
+                _ => AtomicU128::from_ptr(target.cast())
+                    .fetch_update(SeqCst, SeqCst, |old| Some(new(old)))
+                    .unwrap_or_else(|old| old),
             }
         }
     }

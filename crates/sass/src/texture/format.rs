@@ -56,9 +56,9 @@ impl Format {
             _ => return None,
         };
         let (widths, compressed_bytes) = match components {
-            R8 => ([8, 0, 0, 0], None),
-            G8R8 => ([8, 8, 0, 0], None),
-            A8B8G8R8 => ([8; 4], None),
+            R8 | R8_SRGB => ([8, 0, 0, 0], None),
+            G8R8 | G8R8_SRGB => ([8, 8, 0, 0], None),
+            A8B8G8R8 | A8B8G8R8_SRGB => ([8; 4], None),
             R16 => ([16, 0, 0, 0], None),
             R16_G16 => ([16, 16, 0, 0], None),
             R16_G16_B16_A16 => ([16; 4], None),
@@ -79,6 +79,7 @@ impl Format {
         if matches!(components, DXN1 | DXN2) && number != Number::Snorm {
             number = Number::Unorm;
         }
+        let wants_srgb = wants_srgb || matches!(components, R8_SRGB | G8R8_SRGB | A8B8G8R8_SRGB);
         Some(Self {
             element_bytes: compressed_bytes.unwrap_or(widths.iter().sum::<u32>() / u8::BITS),
             is_srgb: wants_srgb && number == Number::Unorm && widths[0] == u8::BITS,

@@ -1,0 +1,71 @@
+//! Arrays, and the texture and surface objects through which kernels see them.
+//!
+//! Nothing here waits for the GPU: what the program destroys is freed once the work queued so far
+//! has ended. A context takes no memory for any of this until the program first asks.
+
+mod array;
+mod description;
+mod format;
+mod pool;
+
+use std::sync::Arc;
+
+pub use self::array::{Array, ArrayDescriptor, MipmappedArray, Shape};
+pub use self::description::{Description, Resource, Sampling, View};
+pub use self::format::most_linear_texels;
+use self::pool::Pool;
+use crate::context::Context;
+use crate::error::Result;
+use crate::hw::Gpu;
+use crate::memory::Heap;
+
+/// What a texture or surface object was made from.
+#[derive(Clone, Copy)]
+pub enum Object {
+    Texture(Description),
+    Surface(Resource),
+}
+
+/// A context's share of all this.
+pub struct Resident {
+    heap: Arc<Heap>,
+    pool: Pool,
+}
+
+impl Resident {
+    pub fn new(gpu: &'static Gpu) -> Self {
+        Self { heap: Heap::images(gpu), pool: Pool::default() }
+    }
+}
+
+impl Object {
+    /// Returns the handle that kernels take.
+    pub fn create(self, context: &Context) -> Result<u64> {
+        let generation = context.device.gpu.generation();
+        let entries = match &self {
+            Self::Texture(description) => {
+                let (texels, format, sampling) = description.resolve(context.device)?;
+                generation.texture(&texels, format, &sampling)
+            }
+            Self::Surface(resource) => {
+                let array = resource.surface()?;
+                [generation.surface(&array.image, array.level, array.format), Default::default()]
+            }
+        };
+        context.textures.pool.insert(context, self, entries)
+    }
+
+    pub fn find(context: &Context, handle: u64) -> Option<Self> {
+        context.textures.pool.find(handle)
+    }
+
+    /// As in CUDA, a handle that names nothing is ignored.
+    pub fn destroy(context: &Context, handle: u64) {
+        context.textures.pool.remove(context, handle);
+    }
+}
+
+/// Frees the arrays of a context that has ended.
+pub fn free_all_of(context: &Context) {
+    array::free_all_of(context.handle);
+}
