@@ -47,8 +47,10 @@ pub struct WideFields {
 }
 
 impl Address {
-    /// A shared or local address.
+    /// A shared or local address. Without a register, the 24-bit offset is unsigned.
     pub fn narrow(via: Via, low: Reg, uniform: Reg, offset: i64) -> Self {
+        let absolute = low == Reg::ZERO && uniform == Reg::ZERO;
+        let offset = if absolute { offset.rem_euclid(1 << OFFSET.len()) } else { offset };
         Self { via, low, high: Reg::ZERO, uniform, offset }
     }
 

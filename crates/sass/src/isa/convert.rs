@@ -232,9 +232,10 @@ fn rest_shift(d: &mut Decoder) -> u32 {
 }
 
 pub fn i2ip(d: &mut Decoder) -> Semantics {
-    let to = Packed::new(d.choose(77..79, &[8, 16, 4, 2]), d.flag(76));
+    let to = Packed::new(d.choose(77..79, &[8, 16, 2, 4]), d.flag(76));
     let (dst, sources, saturating) = (d.dst(), d.abc(), d.flag(74));
-    let shift = if to.width < 8 { d.choose(72..74, &[0, 0, 0, 0]) } else { rest_shift(d) };
+    // For narrower types, this field says that the low 24 or 28 bits of the third operand are used.
+    let shift = if to.width < 8 { d.choose(72..74, &[0; 4]) } else { rest_shift(d) };
     d.require(saturating);
     compute!(d, |r| r.map3(dst, &sources, |a, b, c| to.pack(a as i32, b as i32, c >> shift)))
 }

@@ -1,0 +1,83 @@
+// Tensor cores. Elements are small whole numbers, so every sum is exact in any order.
+#include "cases.h"
+
+// Element (row, column) of matrix `which` of this thread's warp.
+#define ELEMENT(which, row, column) (s32(mix(first(i - lane + (row)), 64 * (column) + (which)) * 77 >> 20 & 7) - 3)
+#define PRODUCT(k, row, column) (s32) FOLD(ELEMENT(2, row, column), 0, k, all + ELEMENT(0, row, j) * ELEMENT(1, j, column))
+
+#ifdef __CUDACC__
+#include <mma.h>
+namespace wmma = nvcuda::wmma;
+
+// Multiplies through shared memory, and gives each thread a digest of some of the result.
+template <u32 M, u32 N, u32 K, class In, class Fragment, class Out, class BLayout, class Element>
+__device__ u64 multiply(Element element) {
+    __shared__ alignas(32) In as[4][M * K], bs[4][K * N];
+    __shared__ alignas(32) Out cs[4][M * N];
+    constexpr bool by_rows = std::is_same_v<BLayout, wmma::row_major>;
+    u32 warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+    for (u32 j = lane; j < M * K; j += 32) as[warp][j] = (In)element(0, j / K, j % K);
+    for (u32 j = lane; j < K * N; j += 32) bs[warp][j] = (In)(by_rows ? element(1, j / N, j % N) : element(1, j % K, j / K));
+    for (u32 j = lane; j < M * N; j += 32) cs[warp][j] = (Out)element(2, j / N, j % N);
+    __syncwarp();
+    wmma::fragment<wmma::matrix_a, M, N, K, Fragment, wmma::row_major> a;
+    wmma::fragment<wmma::matrix_b, M, N, K, Fragment, BLayout> b;
+    wmma::fragment<wmma::accumulator, M, N, K, Out> c;
+    load_matrix_sync(a, as[warp], K);
+    load_matrix_sync(b, bs[warp], by_rows ? N : K);
+    load_matrix_sync(c, cs[warp], N, wmma::mem_row_major);
+    mma_sync(c, a, b, c);
+    store_matrix_sync(cs[warp], c, N, wmma::mem_row_major);
+    __syncwarp();
+    return FOLD(0, 0, M * N / 32, mix(all, (s32)cs[warp][32 * j + lane]));
+}
+#endif
+
+#define WMMA(name, M, N, K, In, Fragment, Out, layout)                                             \
+    PAIR(name, (multiply<M, N, K, In, Fragment, Out, wmma::layout>([&](u32 which, u32 row, u32 column) { return ELEMENT(which, row, column); })), \
+         FOLD(0, 0, M * N / 32, ({ u32 at = 32 * j + lane; mix(all, PRODUCT(K, at / N, at % N)); })))
+WMMA(half_to_single, 16, 16, 16, half, half, float, col_major)
+WMMA(half_transposed, 16, 16, 16, half, half, half, row_major)
+WMMA(half_tall, 32, 8, 16, half, half, float, row_major)
+WMMA(bfloat, 16, 16, 16, __nv_bfloat16, __nv_bfloat16, float, row_major)
+WMMA(tf32, 16, 16, 8, float, wmma::precision::tf32, float, col_major)
+WMMA(bytes, 16, 16, 16, signed char, signed char, int, col_major)
+WMMA(bytes_wide, 8, 32, 16, signed char, signed char, int, row_major)
+WMMA(doubles, 8, 8, 4, double, double, double, col_major)
+
+// The shapes that only PTX reaches. A lane's registers follow the layouts in the PTX manual.
+#define ROW (lane / 4)
+#define QUARTER (lane % 4)
+#define SUM(part) ELEMENT(2, ROW + (part) / 2 * 8, 2 * QUARTER + (part) % 2)
+#define EXPECTED(k) FOLD(0, 0, 4, ({ u32 part = j; mix(all, PRODUCT(k, ROW + part / 2 * 8, 2 * QUARTER + part % 2)); }))
+#define DIGEST(d) FOLD(0, 0, 4, mix(all, (s32)d[j]))
+#define SUMS(kind) kind(d[0]), kind(d[1]), kind(d[2]), kind(d[3])
+#define A_ONE(n) ELEMENT(0, ROW + (n) % 2 * 8, QUARTER + (n) / 2 * 4)
+#define B_ONE(n) ELEMENT(1, QUARTER + (n) * 4, ROW)
+#define A_BYTES(n) (u32) FOLD(0, 0, 4, all | u8(ELEMENT(0, ROW + (n) % 2 * 8, 4 * QUARTER + (n) / 2 * 16 + j)) << 8 * j)
+#define B_BYTES(n) (u32) FOLD(0, 0, 4, all | u8(ELEMENT(1, 4 * QUARTER + (n) * 16 + j, ROW)) << 8 * j)
+#define SHAPE(name, k, type, kind, text, ...)                                                      \
+    PAIR(name, ({ type d[4]; for (u32 part = 0; part < 4; part++) d[part] = SUM(part);             \
+                  asm volatile("mma.sync.aligned." text " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" : SUMS(kind) : __VA_ARGS__); \
+                  DIGEST(d); }), EXPECTED(k))
+#define FLOAT(value) "r"(as<u32>((float)value))
+#define DOUBLE(value) "d"((double)value)
+SHAPE(tf32_k8, 8, float, "+f", "m16n8k8.row.col.f32.tf32.tf32.f32", FLOAT(A_ONE(0)), FLOAT(A_ONE(1)), FLOAT(A_ONE(2)), FLOAT(A_ONE(3)), FLOAT(B_ONE(0)), FLOAT(B_ONE(1)))
+SHAPE(doubles_k8, 8, double, "+d", "m16n8k8.row.col.f64.f64.f64.f64", DOUBLE(A_ONE(0)), DOUBLE(A_ONE(1)), DOUBLE(A_ONE(2)), DOUBLE(A_ONE(3)), DOUBLE(B_ONE(0)), DOUBLE(B_ONE(1)))
+SHAPE(bytes_k32, 32, s32, "+r", "m16n8k32.row.col.satfinite.s32.s8.s8.s32", "r"(A_BYTES(0)), "r"(A_BYTES(1)), "r"(A_BYTES(2)), "r"(A_BYTES(3)), "r"(B_BYTES(0)), "r"(B_BYTES(1)))
+
+PAIR(common_bits, ({
+    u32 d[2] = {c, c};
+    asm volatile("mma.sync.aligned.m8n8k128.row.col.s32.b1.b1.s32.and.popc {%0,%1}, {%2}, {%3}, {%0,%1};" : "+r"(d[0]), "+r"(d[1]) : "r"(a), "r"(b));
+    d[1];
+}), (u32)FOLD(c, 0, 4, all + __builtin_popcount(first(i - QUARTER + j) & in[3 * (i - lane + 4 * (2 * QUARTER + 1) + j) + 1])))
+
+#define TRANSPOSED FOLD(0, 0, 2, all | (u32)u16(first(i - lane + 4 * (2 * QUARTER + j) + ROW / 2) >> ROW % 2 * 16) << 16 * j)
+PAIR(transpose, PTX32("movmatrix.sync.aligned.m8n8.trans.b16 %0, %1;", "r"(a)), TRANSPOSED)
+PAIR(store_tiles, ({
+    __shared__ alignas(16) u32 words[4][64];
+    u32 *own = words[t / 32];
+    asm volatile("stmatrix.sync.aligned.m8n8.x2.trans.shared.b16 [%0], {%1, %2};" ::"r"((u32)__cvta_generic_to_shared(own + lane % 16 * 4)), "r"(b), "r"(a) : "memory");
+    __syncwarp();
+    own[32 + lane];
+}), TRANSPOSED)

@@ -1,0 +1,155 @@
+//! Faults, and what a scheduler relies on.
+
+use std::sync::Arc;
+
+use sass::{Access, Cluster, FaultKind, Grid, MemoryFault, Space, Turn};
+
+use crate::gpu::{self, AddressSpace, Gpu};
+
+struct Bench {
+    gpu: Gpu,
+    /// One page.
+    data: u64,
+}
+
+impl Bench {
+    fn grid(&mut self, kernel: &str, n: i64) -> Grid {
+        self.gpu.grid(kernel, [1; 3], [64, 1, 1], &[self.data, n as u64])
+    }
+
+    fn fault(&self, grid: Grid) -> FaultKind {
+        self.gpu.run(grid).unwrap_err().kind
+    }
+
+    /// The fault of a kernel whose thread 37 goes wrong.
+    fn culprit(&mut self, kernel: &str, n: i64) -> FaultKind {
+        let grid = self.grid(kernel, n);
+        let fault = self.gpu.run(grid).unwrap_err();
+        assert_eq!(fault.thread, [37, 0, 0], "{fault}");
+        fault.kind
+    }
+
+    fn addresses_are_checked(&mut self) {
+        use FaultKind::*;
+        let (data, cause) = (self.data, MemoryFault::Unmapped);
+        let last_word = self.grid("global_store", 1023);
+        self.gpu.run(last_word).unwrap();
+        assert_eq!(
+            self.culprit("global_store", 1024),
+            Mmu { address: data + 4096, access: Access::Write, cause }
+        );
+        assert_eq!(
+            self.culprit("global_load", -4),
+            Mmu { address: data - 4, access: Access::Read, cause }
+        );
+        assert_eq!(
+            self.culprit("global_load", 2),
+            Misaligned { space: Space::Global, address: data + 2 }
+        );
+        assert_eq!(
+            self.culprit("shared_store", 64),
+            OutOfRange { space: Space::Shared, address: 0x500 }
+        );
+        assert!(matches!(self.culprit("shared_store", 1 << 22), OutOfRange { .. }));
+        assert!(matches!(
+            self.culprit("local_load", -4096),
+            OutOfRange { space: Space::Local, .. }
+        ));
+        assert_eq!(self.culprit("constant_load", 4), InvalidConstant { bank: 3, offset: 16 });
+        assert!(matches!(self.culprit("shared_as_global", 1), InvalidAddressSpace { .. }));
+        assert_eq!(self.culprit("trap", 1), Trap);
+    }
+
+    fn the_launch_is_held_to_its_resources(&mut self) {
+        use FaultKind::*;
+        let grid = self.grid("barrier", 0);
+        assert!(matches!(self.fault(Grid { barriers: 0, ..grid.clone() }), IllegalParameter(_)));
+        assert_eq!(
+            self.fault(Grid { registers: 1, ..grid.clone() }),
+            RegisterOutOfRange { register: 1 }
+        );
+        assert!(matches!(
+            self.fault(Grid { entry: grid.entry + 8, ..grid.clone() }),
+            MisalignedPc { .. }
+        ));
+        assert!(matches!(self.fault(Grid { entry: 0, ..grid }), Mmu { .. }));
+        let grid = self.grid("local_load", 0);
+        assert!(matches!(self.fault(Grid { local_high_bytes: 0, ..grid }), OutOfRange { .. }));
+        let grid = self.grid("mismatched_barriers", 0);
+        assert_eq!(self.fault(grid), Deadlock);
+    }
+
+    fn unsupported_instructions_are_named(&mut self) {
+        let grid = self.grid("warpgroup", 0);
+        let message = self.gpu.run(grid).unwrap_err().to_string();
+        assert!(message.contains("WARPGROUP") && message.contains("allow_tf32"), "{message}");
+    }
+
+    fn code_is_stale_until_invalidated(&mut self) {
+        let grid = self.grid("barrier", 0);
+        self.gpu.run(grid.clone()).unwrap();
+        let reserved_bit = 1 << 100;
+        self.gpu.memory.view::<u128>(grid.entry, 1)[0] |= reserved_bit;
+        self.gpu.run(grid.clone()).unwrap();
+        self.gpu.code.invalidate();
+        assert!(matches!(
+            self.fault(grid),
+            FaultKind::Unsupported { reason: "unknown modifier", .. }
+        ));
+    }
+
+    /// A driver's device functions keep data above the stack, at addresses with the top bit set.
+    fn absolute_local_addresses_are_unsigned(&mut self) {
+        let grid = self.grid("above_stack", 77);
+        self.gpu.run(grid).unwrap();
+        assert_eq!(self.gpu.memory.view::<u32>(self.data, 1), [77]);
+    }
+
+    fn a_polling_kernel_waits(&mut self) {
+        self.gpu.memory.view::<u32>(self.data, 1)[0] = 0;
+        let mut cluster = Cluster::default();
+        cluster.start(&Arc::new(self.grid("wait_for_flag", 0)), 0);
+        assert_eq!(cluster.run(&self.gpu.memory, &self.gpu.code, u64::MAX).unwrap(), Turn::Waiting);
+        self.gpu.memory.view::<u32>(self.data, 1)[0] = 1;
+        assert_eq!(
+            cluster.run(&self.gpu.memory, &self.gpu.code, u64::MAX).unwrap(),
+            Turn::Finished
+        );
+    }
+
+    fn every_thread_runs_once(&mut self) {
+        let (threads, counts) = (2 * 3 * 4 * 5 * 3 * 7, self.gpu.memory.allocate(1 << 16));
+        let grid = self.gpu.grid("coordinates", [2, 3, 4], [5, 3, 7], &[counts, 0]);
+        self.gpu.run(grid).unwrap();
+        assert_eq!(
+            *self.gpu.memory.view::<u32>(counts, threads + 1),
+            [vec![1; threads], vec![0]].concat()
+        );
+    }
+}
+
+#[test]
+fn faults_and_scheduling() {
+    let folder = tempfile::tempdir().unwrap();
+    let cubin = gpu::compile(&gpu::source("faults.cu"), &[], folder.path());
+    let mut gpu = Gpu::load(&cubin, AddressSpace::default());
+    let mut bench = Bench { data: gpu.memory.allocate(4096), gpu };
+    bench.addresses_are_checked();
+    bench.the_launch_is_held_to_its_resources();
+    bench.unsupported_instructions_are_named();
+    bench.absolute_local_addresses_are_unsigned();
+    bench.a_polling_kernel_waits();
+    bench.every_thread_runs_once();
+    bench.code_is_stale_until_invalidated();
+}
+
+/// No bit pattern makes the decoder panic.
+#[test]
+fn any_encoding_decodes() {
+    let mut rng = fastrand::Rng::with_seed(90);
+    let supported = (0..200_000).filter(|_| {
+        let sparse = rng.u128(..) & rng.u128(..) & rng.u128(..) | u128::from(rng.u16(..));
+        sass::describe(if rng.bool() { sparse } else { rng.u128(..) }, 0).unsupported.is_none()
+    });
+    assert!(supported.count() > 0);
+}

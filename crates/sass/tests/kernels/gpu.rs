@@ -1,0 +1,190 @@
+//! The least that runs a kernel: a compiler, an address space and a loader.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+
+use image::Cubin;
+use image::cubin::{PARAMETERS_OFFSET, RESERVED_SHARED_BYTES, Referent, SectionId, SectionKind};
+use sass::{Access, Cluster, CodeCache, Fault, Grid, Memory, MemoryFault, Span, Turn};
+
+const PAGE: u64 = 4096;
+const LOCAL_WINDOW: u64 = 0x7e00_9100_0000;
+const SHARED_WINDOW: u64 = 0x7f00_0000_0000;
+const STACK_TOP: u32 = 0xff_fdc0;
+
+/// A program of the CUDA toolkit.
+pub fn tool(name: &str) -> Command {
+    let home = std::env::var_os("CUDA_HOME").expect("CUDA_HOME names a CUDA toolkit");
+    let bin = Path::new(&home).join("bin");
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let path = std::iter::once(bin.clone()).chain(std::env::split_paths(&path));
+    let mut command = Command::new(bin.join(name));
+    command.env("PATH", std::env::join_paths(path).unwrap());
+    command
+}
+
+pub fn output(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+pub fn source(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/kernels/cuda").join(name)
+}
+
+/// Compiles a source file to a cubin in `folder`.
+pub fn compile(source: &Path, flags: &[&str], folder: &Path) -> PathBuf {
+    let cubin = folder.join("kernels.cubin");
+    let fixed = ["-arch=sm_90a", "-cubin", "-std=c++17", "-o"];
+    output(tool("nvcc").args(flags).args(fixed).arg(&cubin).arg(source));
+    cubin
+}
+
+/// Allocations with unmapped pages between them. The first ones straddle a multiple of 4 GiB.
+#[derive(Default)]
+pub struct AddressSpace {
+    spans: Vec<(Span, Vec<u128>)>,
+}
+
+// SAFETY: allocations live as long as the address space and never move.
+unsafe impl Memory for AddressSpace {
+    fn translate(&self, address: u64, _: Access) -> Result<Span, MemoryFault> {
+        let mut spans = self.spans.iter().map(|(span, _)| *span);
+        spans.rfind(|span| span.contains(address)).ok_or(MemoryFault::Unmapped)
+    }
+}
+
+impl AddressSpace {
+    pub fn allocate(&mut self, bytes: usize) -> u64 {
+        let base =
+            self.spans.last().map_or((2 << 32) - PAGE, |(last, _)| last.base + last.len + PAGE);
+        let len = (bytes as u64).max(1).next_multiple_of(PAGE);
+        let mut storage = vec![0; len as usize / 16];
+        self.spans.push((Span { base, len, host: storage.as_mut_ptr().cast() }, storage));
+        base
+    }
+
+    /// The `count` values at `address`.
+    pub fn view<T: Copy>(&mut self, address: u64, count: usize) -> &mut [T] {
+        let span = self.translate(address, Access::Write).unwrap();
+        assert!(address - span.base + (count * size_of::<T>()) as u64 <= span.len);
+        // SAFETY: the range lies in an allocation, which `self` borrows, and tests use only numbers.
+        unsafe {
+            std::slice::from_raw_parts_mut(
+                span.host.add((address - span.base) as usize).cast(),
+                count,
+            )
+        }
+    }
+
+    pub fn upload<T: Copy>(&mut self, values: &[T]) -> u64 {
+        let address = self.allocate(size_of_val(values));
+        self.view(address, values.len()).copy_from_slice(values);
+        address
+    }
+}
+
+/// A loaded cubin.
+pub struct Gpu {
+    pub memory: AddressSpace,
+    pub code: CodeCache,
+    pub cubin: Cubin<'static>,
+    sections: HashMap<SectionId, u64>,
+}
+
+impl Gpu {
+    pub fn load(cubin: &Path, mut memory: AddressSpace) -> Self {
+        let cubin = Cubin::parse(std::fs::read(cubin).unwrap()).unwrap();
+        let loaded = cubin.sections().filter(|(_, section)| {
+            use SectionKind::*;
+            matches!(section.kind, Code | Data | Bank(_) | KernelBank(1..))
+        });
+        let sections: HashMap<_, _> =
+            loaded.map(|(id, section)| (id, memory.allocate(section.size as usize))).collect();
+        for (&id, &address) in &sections {
+            let locate = |referent: Referent| match referent {
+                Referent::Section(id) => sections.get(&id).copied(),
+                _ => Some(0),
+            };
+            let bytes = cubin.relocated(id, locate).unwrap();
+            memory.view(address, bytes.len()).copy_from_slice(&bytes);
+        }
+        Self { memory, code: CodeCache::default(), cubin, sections }
+    }
+
+    /// A launch of `name`, whose parameters all take 8 bytes.
+    pub fn grid(
+        &mut self,
+        name: &str,
+        grid_dim: [u32; 3],
+        block_dim: [u32; 3],
+        args: &[u64],
+    ) -> Grid {
+        let kernel = self.cubin.kernel(self.cubin.find(name.as_bytes()).expect(name)).unwrap();
+        let cluster_dim = kernel.required_cluster.unwrap_or([1; 3]);
+        let mut grid = Grid {
+            entry: self.sections[&kernel.code] + kernel.entry_offset,
+            grid_dim,
+            block_dim,
+            cluster_dim,
+            shared_bytes: RESERVED_SHARED_BYTES + kernel.static_shared_bytes,
+            local_high_bytes: 8192,
+            registers: kernel.usage.registers,
+            barriers: kernel.barriers,
+            shared_window: SHARED_WINDOW,
+            local_window: LOCAL_WINDOW,
+            sm_count: 132,
+            ..Grid::default()
+        };
+        let mut bank = vec![0; PARAMETERS_OFFSET as usize];
+        let mut put = |offset: usize, words: &[u32]| {
+            let bytes: Vec<_> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+            bank[offset..][..bytes.len()].copy_from_slice(&bytes);
+        };
+        let halves = |address: u64| [address as u32, (address >> 32) as u32];
+        let [workspace_low, workspace_high] = halves(self.memory.allocate(8));
+        put(0x00, &[block_dim, grid_dim].concat());
+        put(0x20, &halves(LOCAL_WINDOW));
+        put(0x28, &[STACK_TOP]);
+        put(0x44, &[workspace_high, workspace_low]);
+        put(0x140, &[kernel.required_cluster.is_some().into()]);
+        put(
+            0x144,
+            &[cluster_dim, cluster_dim.map(|n| (n as f32).recip().to_bits()), grid.clusters()]
+                .concat(),
+        );
+        put(0x188, &[cluster_dim.iter().product()]);
+        let module_banks = self.cubin.sections().filter_map(|(id, section)| match section.kind {
+            SectionKind::Bank(number) => Some((number, id)),
+            _ => None,
+        });
+        for (number, id) in module_banks.chain(kernel.banks) {
+            let (address, size) = (self.sections[&id], self.cubin.section(id).size as usize);
+            grid.banks[usize::from(number)] =
+                Some((*self.memory.view(address, size.next_multiple_of(16))).into());
+            if number == 3 {
+                put(0xd0, &halves(address));
+            }
+        }
+        bank.extend(args.iter().flat_map(|arg| arg.to_le_bytes()));
+        grid.banks[0] = Some(bank.into());
+        grid
+    }
+
+    /// Runs all clusters of a grid at once, in short turns.
+    pub fn run(&self, grid: Grid) -> Result<(), Box<Fault>> {
+        let grid = Arc::new(grid);
+        let mut clusters: Vec<_> = (0..grid.cluster_count()).map(|_| Cluster::default()).collect();
+        clusters.iter_mut().zip(0..).for_each(|(cluster, index)| cluster.start(&grid, index));
+        while let Some(mut cluster) = clusters.pop() {
+            assert!(cluster.executed() < 100_000_000, "the kernel does not end");
+            if cluster.run(&self.memory, &self.code, 5000)? != Turn::Finished {
+                clusters.insert(0, cluster);
+            }
+        }
+        Ok(())
+    }
+}

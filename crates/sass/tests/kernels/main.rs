@@ -1,0 +1,119 @@
+//! Runs the kernels under `cuda/` and compares them with the same source on the CPU.
+//!
+//! `cuda/cases.h` describes how a case is written. The tests need `CUDA_HOME` and a C++ compiler.
+
+mod faults;
+mod gpu;
+mod listing;
+mod operands;
+
+use std::path::Path;
+use std::process::Command;
+
+use gpu::{AddressSpace, Gpu};
+use operands::Flavour;
+use sass::CodeCache;
+
+/// The shape of every case, as `cases.h` has it.
+const BLOCKS: u32 = 16;
+const BLOCK_THREADS: u32 = 128;
+const THREADS: usize = (BLOCKS * BLOCK_THREADS) as usize;
+const OPERANDS: usize = 3;
+/// How many units in the last place a case named `near_*` may be off.
+const TOLERANCE: u64 = 8;
+
+/// Checks every instruction of a cubin against NVIDIA's disassembler.
+fn check_decoder(cubin: &Path) -> Vec<String> {
+    let text = gpu::output(gpu::tool("cuobjdump").arg("-sass").arg(cubin));
+    let lines = listing::parse(&text);
+    assert!(!lines.is_empty());
+    lines.iter().filter_map(listing::Line::disagreement).take(20).collect()
+}
+
+fn build_for_cpu(source: &Path, folder: &Path) -> libloading::Library {
+    let library = folder.join("cases.so");
+    let include = Path::new(&std::env::var_os("CUDA_HOME").unwrap()).join("include");
+    let flags = "-xc++ -std=c++17 -O0 -shared -fPIC -fwrapv -frounding-math -ffp-contract=off -o";
+    gpu::output(
+        Command::new("c++").arg("-I").arg(include).args(flags.split(' ')).arg(&library).arg(source),
+    );
+    // SAFETY: the library is ours and has no initialisers.
+    unsafe { libloading::Library::new(library) }.unwrap()
+}
+
+/// Runs every case of `file`, with and without the host's optional instructions.
+fn check(file: &str, flavour: Flavour, flags: &[&str]) {
+    let (source, folder) = (gpu::source(file), tempfile::tempdir().unwrap());
+    let cubin = gpu::compile(&source, &[&["-fmad=false"], flags].concat(), folder.path());
+    let cpu = build_for_cpu(&source, folder.path());
+    let mut failures = check_decoder(&cubin);
+
+    let mut rng = fastrand::Rng::with_seed(90);
+    let inputs: Vec<_> = (0..THREADS * OPERANDS).map(|_| flavour.operand(&mut rng)).collect();
+    let mut memory = AddressSpace::default();
+    let input = memory.upload(&inputs);
+    let mut gpu = Gpu::load(&cubin, memory);
+    let kernels = gpu.cubin.symbols_of(image::cubin::SymbolKind::Kernel);
+    let names: Vec<_> = kernels.map(|id| gpu.cubin.name(id).into_owned()).collect();
+    assert!(!names.is_empty());
+
+    for name in names {
+        let mut expected = vec![0; THREADS];
+        // SAFETY: `cases.h` gives every case this function, which stays within the two arrays.
+        unsafe {
+            let case = cpu.get::<unsafe extern "C" fn(*const u64, *mut u64)>(name.as_str());
+            case.unwrap()(inputs.as_ptr(), expected.as_mut_ptr());
+        }
+        let [fast, portable] = [CodeCache::default(), CodeCache::portable()].map(|code| {
+            gpu.code = code;
+            let (output, scratch) =
+                (gpu.memory.allocate(THREADS * 8), gpu.memory.allocate(THREADS * 16));
+            let args = [input, output, scratch, inputs[0] | 0x8000_0001, inputs[4] | 2];
+            let grid = gpu.grid(&name, [BLOCKS, 1, 1], [BLOCK_THREADS, 1, 1], &args);
+            gpu.run(grid)
+                .map(|()| gpu.memory.view::<u64>(output, THREADS).to_vec())
+                .map_err(|f| f.to_string())
+        });
+        let tolerance = if name.starts_with("near_") { TOLERANCE } else { 0 };
+        let problem = match &fast {
+            Err(fault) => Some(fault.clone()),
+            Ok(_) if fast != portable => Some("the portable path gives other bits".into()),
+            Ok(got) => (0..THREADS).find(|&i| got[i].abs_diff(expected[i]) > tolerance).map(|i| {
+                let operands = &inputs[i * OPERANDS..][..OPERANDS];
+                format!("thread {i} with {operands:x?} got {:x}, not {:x}", got[i], expected[i])
+            }),
+        };
+        failures.extend(problem.map(|problem| format!("{name}: {problem}")));
+    }
+    assert!(failures.is_empty(), "{file}:\n{}", failures.join("\n"));
+}
+
+/// Tests a file optimised and, as `-G` compiles it to quite different code, for debugging.
+macro_rules! suites {
+    ($($name:ident: $flavour:expr;)*) => {$(
+        mod $name {
+            use super::*;
+
+            #[test]
+            fn optimised() {
+                check(concat!(stringify!($name), ".cu"), $flavour, &[]);
+            }
+
+            #[test]
+            fn debug() {
+                check(concat!(stringify!($name), ".cu"), $flavour, &["-G"]);
+            }
+        }
+    )*};
+}
+
+suites! {
+    integer: Flavour::Integers;
+    single: Flavour::SINGLE;
+    double: Flavour::DOUBLE;
+    half: Flavour::HALF;
+    control: Flavour::Integers;
+    collective: Flavour::Integers;
+    memory: Flavour::Integers;
+    matrix: Flavour::Integers;
+}
