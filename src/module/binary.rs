@@ -95,12 +95,11 @@ impl Binary {
             true => cubin.symbols_of(SymbolKind::Import).collect(),
             false => attributes.reach.imports.clone(),
         };
-        let variables =
-            cubin.sections().find(|(_, section)| section.kind == SectionKind::Bank(VARIABLE_BANK));
+let variables = cubin.module_sections().map(|id| cubin.section(id)).find(|section| section.kind == SectionKind::Bank(VARIABLE_BANK));
         let definition = Arc::new(Definition {
             symbol: kernel,
             attributes,
-            constant_bytes: variables.map_or(0, |(_, section)| section.size as u32),
+            constant_bytes: variables.map_or(0, |section| section.size as u32),
             versions: (cubin.virtual_sm(), cubin.sm()),
             services: imports.into_iter().filter_map(|id| Service::of(&cubin.name(id))).collect(),
             settings: Device::all().iter().map(|_| Settings::default()).collect(),

@@ -26,7 +26,7 @@ fn kernel(cubin: &Cubin, name: &str) -> Kernel {
 fn kernels_have_their_attributes() {
     for cubin in cubins() {
         assert_eq!((cubin.sm(), cubin.virtual_sm(), cubin.is_linked()), (90, 90, true));
-        assert_eq!(cubin.symbols_of(SymbolKind::Kernel).count(), 5);
+        assert_eq!(cubin.symbols_of(SymbolKind::Kernel).count(), 6);
         let layout = |places: &[(u16, u16)]| -> Vec<_> {
             places.iter().map(|&(offset, size)| Parameter { offset, size }).collect()
         };
@@ -50,6 +50,7 @@ fn a_kernel_reaches_only_what_it_calls() {
     assert_eq!(kernel(&linked, "recursive").reach.sections.len(), 2);
     for cubin in [whole, linked] {
         assert!(kernel(&cubin, "recursive").reach.imports.is_empty());
+        assert!(kernel(&cubin, "indirect").calls_indirectly && !kernel(&cubin, "recursive").calls_indirectly);
         let imports = kernel(&cubin, "prints").reach.imports;
         assert_eq!(imports.iter().map(|&id| cubin.name(id)).collect::<Vec<_>>(), ["vprintf"]);
     }

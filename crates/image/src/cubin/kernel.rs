@@ -107,7 +107,7 @@ impl Cubin<'_> {
         let mut kernel = Kernel {
             code,
             entry_offset: symbol.offset,
-            calls_indirectly: self.calls_indirectly(&reach.sections),
+            calls_indirectly: !self.indirect_callers.is_disjoint(&reach.sections),
             reach,
             banks: self.kernel_banks(code).collect(),
             usage,

@@ -15,6 +15,7 @@ mod section;
 mod symbol;
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::ffi::CStr;
 use std::ops::Range;
 
@@ -43,6 +44,9 @@ pub struct Cubin<'a> {
     usage: Vec<Usage>,
     /// The symbols that a program may look up, sorted by name.
     by_name: Vec<SymbolId>,
+    module_sections: Vec<SectionId>,
+    /// The code that calls through pointers.
+    indirect_callers: BTreeSet<SectionId>,
     sm: u32,
     virtual_sm: u32,
     linked: bool,
@@ -70,11 +74,16 @@ impl<'a> Cubin<'a> {
             symbols,
             usage: Vec::new(),
             by_name: Vec::new(),
+module_sections: Vec::new(),
+indirect_callers: BTreeSet::new(),
             sm: target.sm,
             virtual_sm: virtual_sm.unwrap_or(target.sm),
             linked,
         };
         cubin.usage = Usage::by_symbol(&cubin)?;
+        cubin.indirect_callers = cubin.find_indirect_callers();
+        let shared = |s: &Section| matches!(s.kind, SectionKind::Data | SectionKind::Bank(_));
+        cubin.module_sections = cubin.sections().filter(|(_, section)| shared(section)).map(|(id, _)| id).collect();
         let named = cubin.symbols().filter(|(_, symbol)| symbol.kind != SymbolKind::Other);
         let mut by_name: Vec<_> = named.map(|(id, _)| id).collect();
         by_name.sort_by_key(|&id| cubin.name_bytes(id));
@@ -112,8 +121,7 @@ impl<'a> Cubin<'a> {
 
     /// The sections that all kernels share: global variables and module-wide constant banks.
     pub fn module_sections(&self) -> impl Iterator<Item = SectionId> {
-        let shared = |s: &Section| matches!(s.kind, SectionKind::Data | SectionKind::Bank(_));
-        self.sections().filter(move |(_, section)| shared(section)).map(|(id, _)| id)
+self.module_sections.iter().copied()
     }
 
     /// A section as the file stores it; empty if it is zero-filled.

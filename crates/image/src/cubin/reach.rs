@@ -52,8 +52,8 @@ impl Cubin<'_> {
         })
     }
 
-    /// Whether the call graph says that code in one of `sections` calls through a pointer.
-    pub(super) fn calls_indirectly(&self, sections: &BTreeSet<SectionId>) -> bool {
+    /// The code that the call graph says calls through a pointer.
+    pub(super) fn find_indirect_callers(&self) -> BTreeSet<SectionId> {
         /// The graph is a list of symbol pairs, and this pair opens those of indirect callers.
         const INDIRECT_CALLERS: [i32; 2] = [0, -3];
         let graphs = self.sections().filter(|(_, section)| section.kind == SectionKind::CallGraph);
@@ -64,6 +64,6 @@ impl Cubin<'_> {
             .skip(1)
             .take_while(|&[caller, _]| caller != 0)
             .filter_map(|[caller, _]| self.symbols.get(caller as usize)?.section)
-            .any(|section| sections.contains(&section))
+            .collect()
     }
 }

@@ -14,6 +14,7 @@ __device__ __noinline__ int fibonacci(int n) { return n < 2 ? n : fibonacci(n - 
 extern "C" {
 __global__ void __launch_bounds__(128) plain(int *out, char small, double large) { *out = small + large; }
 __global__ void recursive(int *out) { *out = fibonacci(*out) + managed + packed.tag; }
+__global__ void indirect(int *out, int (*function)(int)) { *out = (*out ? function : fibonacci)(3); }
 __global__ void prints(int *out) { printf("%d", *out); }
 __global__ void __cluster_dims__(2, 1, 1) tiled(float *out)
 {
