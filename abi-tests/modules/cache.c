@@ -26,7 +26,7 @@ static ino_t compile_as(const char *label)
     return status.st_ino;
 }
 
-CASE(entries)
+CASE(reuse)
 {
     setenv("CUDA_CACHE_PATH", mkdtemp(root), 1);
     truth("nothing_kept", compile_as("disabled") == 0);

@@ -78,6 +78,13 @@ int main()
     all_right("each_line_once_and_on_time", seen.size(), [&](size_t i) { return seen[i] == 1; });
     result("resize_after_use", cudaDeviceSetLimit(cudaLimitPrintfFifoSize, 1 << 20));
 
+    std::string ordered = captured([&] {
+        lines<<<1, 1, 0, stream>>>(5);
+        MUST(cudaLaunchHostFunc(stream, [](void *) { puts("host"); }, nullptr));
+        MUST(cudaStreamSynchronize(stream));
+    });
+    truth("precedes_host_function", ordered == "5000\nhost\n");
+
     std::string last = captured([] {
         lines<<<1, 1>>>(7);
         MUST(cudaDeviceReset());

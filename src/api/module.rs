@@ -136,20 +136,24 @@ pub(super) extern "C" fn load_fat_binary(image: ImageArg, out: Out<Handle>) -> u
     load_wrapper(out, image)
 }
 
-type Visitor = extern "C" fn(user: *mut c_void, function: Handle, module: Handle);
+type Visitor = extern "C" fn(user: *mut c_void, function: Handle, name: *const c_char);
 
-/// How cuFFT finds its kernels. Unlike all other slots, this returns 1 for success.
+/// How cuFFT finds its kernels. Unlike other slots, this returns how many it visited.
 pub(super) extern "C" fn visit_functions(
     _context: Handle,
     module: Handle,
     visit: Option<Visitor>,
     user: *mut c_void,
 ) -> u32 {
-    let status = call("visit_functions", Permit::Initialized, || {
+    let mut visited = 0;
+    call("visit_functions", Permit::Initialized, || {
         let (module, visit) = (MODULES.get(module)?.clone(), visit.ok_or(Error::InvalidValue)?);
-        module.binary.kernels().try_for_each(|kernel| {
-            module.function(kernel).map(|function| visit(user, function.handle, module.handle))
-        })
+        for kernel in module.binary.kernels() {
+            let function = module.function(kernel)?;
+            visit(user, function.handle, function.name().as_ptr());
+            visited += 1;
+        }
+        Ok(())
     });
-    (status == 0).into()
+    visited
 }

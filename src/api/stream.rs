@@ -195,12 +195,20 @@ fn cuLaunchHostFunc(
     function: Option<extern "C" fn(usize)>,
     data: usize,
 ) -> Result<()> {
+    let queue = stream.get()?;
+    let context = queue.context.handle;
     let call = move |status: Result<()>| {
+        print_kernel_output(context);
         if let (Ok(()), Some(function)) = (status, function) {
             function(data);
         }
     };
-    stream.get()?.stream().turn()?.call(call).map(drop)
+    queue.stream().turn()?.call(call).map(drop)
+}
+
+/// What kernels have printed comes before what a host function prints.
+fn print_kernel_output(context: Handle) {
+    let _ = Context::get(context).and_then(|context| context.modules.drain_output());
 }
 
 type Callback = extern "C" fn(stream: Handle, status: u32, data: usize);
@@ -216,7 +224,9 @@ fn cuStreamAddCallback(
 ) -> Result<()> {
     let queue = StreamArg(stream).or_default(default).get()?;
     let callback = callback.filter(|_| flags == 0).ok_or(Error::InvalidValue)?;
+    let context = queue.context.handle;
     let call = move |status: Result<()>| {
+        print_kernel_output(context);
         callback(stream, status.err().map_or(0, |error| error as u32), data)
     };
     queue.stream().turn()?.call(call).map(drop)

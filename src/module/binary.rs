@@ -95,7 +95,10 @@ impl Binary {
             true => cubin.symbols_of(SymbolKind::Import).collect(),
             false => attributes.reach.imports.clone(),
         };
-let variables = cubin.module_sections().map(|id| cubin.section(id)).find(|section| section.kind == SectionKind::Bank(VARIABLE_BANK));
+        let variables = cubin
+            .module_sections()
+            .map(|id| cubin.section(id))
+            .find(|section| section.kind == SectionKind::Bank(VARIABLE_BANK));
         let definition = Arc::new(Definition {
             symbol: kernel,
             attributes,

@@ -50,7 +50,10 @@ fn a_kernel_reaches_only_what_it_calls() {
     assert_eq!(kernel(&linked, "recursive").reach.sections.len(), 2);
     for cubin in [whole, linked] {
         assert!(kernel(&cubin, "recursive").reach.imports.is_empty());
-        assert!(kernel(&cubin, "indirect").calls_indirectly && !kernel(&cubin, "recursive").calls_indirectly);
+        assert!(
+            kernel(&cubin, "indirect").calls_indirectly
+                && !kernel(&cubin, "recursive").calls_indirectly
+        );
         let imports = kernel(&cubin, "prints").reach.imports;
         assert_eq!(imports.iter().map(|&id| cubin.name(id)).collect::<Vec<_>>(), ["vprintf"]);
     }

@@ -74,9 +74,12 @@ trait Backend: Send + Sync {
     fn start_link(&self, options: &Options) -> Result<Box<dyn link::Session + '_>>;
 }
 
+/// The outcome of looking for a tool, once that has been done.
+type Found = OnceLock<Option<Box<dyn Backend>>>;
+
 /// A choice of tools and a cache.
 pub struct Jit {
-    tools: Vec<(Tool, OnceLock<Option<Box<dyn Backend>>>)>,
+    tools: Vec<(Tool, Found)>,
     cache: Cache,
 }
 

@@ -101,14 +101,18 @@ fn a_link_goes_on_after_a_refusal_and_is_cached() {
 fn host_objects_and_archives_are_linked() {
     let folder = tempfile::tempdir().unwrap();
     let nvcc = std::path::Path::new(&std::env::var_os("CUDA_HOME").unwrap()).join("bin/nvcc");
-    std::fs::write(folder.path().join("f.cu"), r#"extern "C" __device__ void callee() {}"#).unwrap();
+    std::fs::write(folder.path().join("f.cu"), r#"extern "C" __device__ void callee() {}"#)
+        .unwrap();
     let make = |file: &str, arguments: &[&str]| {
         let mut command = std::process::Command::new(&nvcc);
         command.args(["-arch=sm_90", "-o", file]).args(arguments).current_dir(&folder);
         assert!(command.status().unwrap().success());
         std::fs::read(folder.path().join(file)).unwrap()
     };
-    let inputs = [(InputKind::Object, make("f.o", &["-dc", "f.cu"])), (InputKind::Library, make("f.a", &["-lib", "f.o"]))];
+    let inputs = [
+        (InputKind::Object, make("f.o", &["-dc", "f.cu"])),
+        (InputKind::Library, make("f.a", &["-lib", "f.o"])),
+    ];
     for tool in LINKERS {
         for (kind, bytes) in &inputs {
             let jit = Jit::new([tool], Cache::DISABLED);

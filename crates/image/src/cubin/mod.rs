@@ -74,8 +74,8 @@ impl<'a> Cubin<'a> {
             symbols,
             usage: Vec::new(),
             by_name: Vec::new(),
-module_sections: Vec::new(),
-indirect_callers: BTreeSet::new(),
+            module_sections: Vec::new(),
+            indirect_callers: BTreeSet::new(),
             sm: target.sm,
             virtual_sm: virtual_sm.unwrap_or(target.sm),
             linked,
@@ -83,7 +83,8 @@ indirect_callers: BTreeSet::new(),
         cubin.usage = Usage::by_symbol(&cubin)?;
         cubin.indirect_callers = cubin.find_indirect_callers();
         let shared = |s: &Section| matches!(s.kind, SectionKind::Data | SectionKind::Bank(_));
-        cubin.module_sections = cubin.sections().filter(|(_, section)| shared(section)).map(|(id, _)| id).collect();
+        cubin.module_sections =
+            cubin.sections().filter(|(_, section)| shared(section)).map(|(id, _)| id).collect();
         let named = cubin.symbols().filter(|(_, symbol)| symbol.kind != SymbolKind::Other);
         let mut by_name: Vec<_> = named.map(|(id, _)| id).collect();
         by_name.sort_by_key(|&id| cubin.name_bytes(id));
@@ -121,7 +122,7 @@ indirect_callers: BTreeSet::new(),
 
     /// The sections that all kernels share: global variables and module-wide constant banks.
     pub fn module_sections(&self) -> impl Iterator<Item = SectionId> {
-self.module_sections.iter().copied()
+        self.module_sections.iter().copied()
     }
 
     /// A section as the file stores it; empty if it is zero-filled.
