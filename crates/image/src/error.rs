@@ -10,7 +10,7 @@ pub enum Error {
     Empty,
     #[error("the image is not a cubin, a fat binary or PTX (which opens with `.version`)")]
     Unrecognised,
-    #[error("the text {0}; save the PTX as plain ASCII")]
+    #[error("the text {0}; save the PTX as plain ASCII with LF or CRLF line ends")]
     Encoding(&'static str),
     #[error("the image is truncated: {0} runs past its end")]
     Truncated(&'static str),

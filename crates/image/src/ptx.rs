@@ -13,9 +13,18 @@ pub(crate) fn check(text: &[u8]) -> Result<()> {
         [1..0x80, 0, 1..0x80, 0, ..] | [0, 1..0x80, 0, 1..0x80, ..] => {
             Err(Error::Encoding("is in UTF-16"))
         }
+        _ if has_endless_comment(text) => {
+            Err(Error::Encoding("ends its lines with carriage returns alone"))
+        }
         _ if skip_blanks(text).starts_with(b".version") => Ok(()),
         _ => Err(Error::Unrecognised),
     }
+}
+
+/// Only a line feed ends a `//` comment, so without any the compiler would skip the later lines.
+fn has_endless_comment(text: &[u8]) -> bool {
+    let mut from_comment = text.windows(2).skip_while(|pair| pair != b"//");
+    !text.contains(&b'\n') && from_comment.any(|pair| pair[0] == b'\r')
 }
 
 /// Whether the `.target` directive names an architecture-specific target such as `sm_90a`.
@@ -70,6 +79,7 @@ mod tests {
         let cause = |text| check(text).unwrap_err().to_string();
         assert!(cause(b"\xef\xbb\xbf.version 8.0").contains("UTF-8 byte order mark"));
         assert!(cause(b"\xff\xfe.\0v\0").contains("UTF-16"));
+        assert!(cause(b".version 8.0\r// a\r.target sm_90\r").contains("carriage returns"));
         assert!(cause(b".\0v\0e\0").contains("UTF-16"));
         assert!(cause(b"\0.\0v\0e").contains("UTF-16"));
     }

@@ -48,12 +48,10 @@ fn a_kernel_reaches_only_what_it_calls() {
     let [whole, linked] = cubins();
     assert_eq!(kernel(&linked, "plain").reach.sections.len(), 1);
     assert_eq!(kernel(&linked, "recursive").reach.sections.len(), 2);
+    assert!(kernel(&linked, "indirect").calls_indirectly);
+    assert!(!kernel(&linked, "recursive").calls_indirectly);
     for cubin in [whole, linked] {
         assert!(kernel(&cubin, "recursive").reach.imports.is_empty());
-        assert!(
-            kernel(&cubin, "indirect").calls_indirectly
-                && !kernel(&cubin, "recursive").calls_indirectly
-        );
         let imports = kernel(&cubin, "prints").reach.imports;
         assert_eq!(imports.iter().map(|&id| cubin.name(id)).collect::<Vec<_>>(), ["vprintf"]);
     }

@@ -44,7 +44,8 @@ pub struct Kernel {
     pub entry_offset: u64,
     /// What must be loaded with it.
     pub reach: Reach,
-    /// Whether it calls through a pointer, and so may arrive at functions beyond its reach.
+    /// Whether it may call, through a pointer, functions beyond its reach. A whole-program build
+    /// copies every such function into the kernel's own section instead.
     pub calls_indirectly: bool,
     /// The kernel's own constant banks by number, bank 0 excepted.
     pub banks: Vec<(u8, SectionId)>,
