@@ -102,13 +102,15 @@ impl Kernel {
 
         let shared_preference = config.shared_preference.unwrap_or(tuning.shared_preference);
         let footprint = self.footprint(threads, dynamic_shared_bytes);
-        let blocks_per_sm = generation.blocks_per_sm(&footprint, shared_preference);
-        if blocks_per_sm == 0 {
+        if threads > self.template.most_threads
+            || footprint.shared_bytes > limits.shared_bytes_per_block_opt_in
+        {
             return Err(
                 Error::LaunchOutOfResources.because(format_args!("no SM holds {footprint:?}"))
             );
         }
         if config.is_cooperative {
+            let blocks_per_sm = generation.blocks_per_sm(&footprint, shared_preference);
             let blocks = grid.iter().map(|&n| u64::from(n)).product::<u64>();
             let resident = blocks_per_sm * context.scheduler.environment.sms;
             Error::CooperativeLaunchTooLarge.unless(blocks <= resident.into())?;

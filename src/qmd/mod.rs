@@ -7,7 +7,7 @@ mod pool;
 
 pub use pool::{Pool, Rotation};
 
-use crate::hw::{Descriptor, Environment, Generation, Program, Shape};
+use crate::hw::{Descriptor, Environment, Footprint, Generation, Program, Shape, SharedPreference};
 
 /// A QMD and the driver's part of constant bank 0, complete but for where they will lie.
 #[derive(Clone)]
@@ -15,6 +15,8 @@ pub struct Launch {
     pub descriptor: Descriptor,
     /// The kernel's address, by which reports name it.
     pub entry: u64,
+    /// The largest block whose registers an SM can hold.
+    pub most_threads: u32,
 }
 
 impl Launch {
@@ -24,7 +26,18 @@ impl Launch {
         environment: &Environment,
         program: &Program,
     ) -> Self {
-        Self { descriptor: generation.describe(environment, program), entry: program.entry }
+        let (limits, &Program { registers, barriers, .. }) = (generation.limits(), program);
+        let fits = |&threads: &u32| {
+            let block = Footprint { threads, registers, barriers, shared_bytes: 0 };
+            generation.blocks_per_sm(&block, SharedPreference::None) > 0
+        };
+        let mut sizes = (0..=limits.threads_per_block).rev().step_by(limits.warp_size as usize);
+        let most_threads = sizes.find(fits).unwrap_or(0);
+        Self {
+            descriptor: generation.describe(environment, program),
+            entry: program.entry,
+            most_threads,
+        }
     }
 
     /// Fills in the rest. `shape` has been validated.

@@ -1,8 +1,6 @@
 //! Where QMDs lie. An active QMD must never be touched, so each slot remembers the step that ends
 //! its last launch. Slots never move, and they lie below 2^40 as the launch method demands.
 
-use std::collections::VecDeque;
-
 use parking_lot::Mutex;
 
 use crate::MIB;
@@ -50,12 +48,15 @@ impl Pool {
     }
 }
 
-/// The slots of one channel, least recently used first.
-pub struct Rotation(VecDeque<(Slot, Point)>);
+/// The slots of one channel, used in turn.
+pub struct Rotation {
+    slots: Vec<(Slot, Point)>,
+    next: usize,
+}
 
 impl Default for Rotation {
     fn default() -> Self {
-        Self(VecDeque::with_capacity(SHORTEST_ROTATION))
+        Self { slots: Vec::with_capacity(SHORTEST_ROTATION), next: 0 }
     }
 }
 
@@ -68,13 +69,16 @@ impl Rotation {
             passed.is_some_and(|passed| end.is_on(passed.timeline) && end.step <= passed.step)
                 || end.is_reached()
         };
-        let is_long_enough = self.0.len() >= SHORTEST_ROTATION;
-        let free = is_long_enough.then(|| self.0.iter().position(will_be_free)).flatten();
-        let slot = match free.and_then(|index| self.0.remove(index)) {
-            Some((slot, _)) => slot,
-            None => pool.take()?,
-        };
-        self.0.push_back((slot, done));
-        Ok(slot)
+        let count = self.slots.len();
+        let mut in_turn = (self.next..count).chain(0..self.next);
+        match in_turn.find(|&index| count >= SHORTEST_ROTATION && will_be_free(&self.slots[index]))
+        {
+            Some(index) => {
+                self.next = index + 1;
+                self.slots[index].1 = done;
+                Ok(self.slots[index].0)
+            }
+            None => pool.take().inspect(|&slot| self.slots.push((slot, done))),
+        }
     }
 }

@@ -7,11 +7,10 @@
 //! ready can always run. The compute engine has two: one for kernels, and one for the steps whose
 //! report would wait for a kernel of the same channel.
 
-use std::collections::VecDeque;
-
 use parking_lot::Mutex;
 
-use super::work::{Note, Unit, Work};
+use super::journal::{Journal, Note};
+use super::work::{Unit, Work};
 use crate::gpfifo::Channel;
 use crate::hw::{Acquire, Engine, Generation, Pushbuffer};
 use crate::marker::{Marker, Point};
@@ -40,7 +39,8 @@ impl Step<'_> {
         self.previous().is_reached() && self.waits.is_complete()
     }
 
-    pub fn note(&self) -> Note {
+    #[inline]
+    fn note(&self) -> Note {
         Note::new(self.stream, self.work.summary(), self.done, self.waits)
     }
 }
@@ -54,8 +54,8 @@ struct Lane {
     last: Option<(Point, Unit)>,
     /// The latest step of the stream that the channel will have waited for after its last entry.
     passed: Option<Point>,
-    /// The latest steps, as many as fit in the ring.
-    notes: VecDeque<Note>,
+    /// As long as the ring, so it holds every unfinished step.
+    journal: Journal,
 }
 
 /// The lanes of one engine. A lane is `None` once the context has stopped.
@@ -68,9 +68,9 @@ pub(super) struct Lanes {
 impl Lanes {
     pub fn new(engine: Engine, channels: Vec<Channel>) -> Self {
         let lane = |channel| {
-            let notes = VecDeque::with_capacity(SETTINGS.ring_entries as usize);
+            let journal = Journal::new(SETTINGS.ring_entries as usize);
             let slots = Rotation::default();
-            Mutex::new(Some(Lane { channel, slots, last: None, passed: None, notes }))
+            Mutex::new(Some(Lane { channel, slots, last: None, passed: None, journal }))
         };
         let open = if engine == Engine::Compute { 2 } else { 1 };
         Self { all: channels.into_iter().map(lane).collect(), open }
@@ -127,7 +127,7 @@ impl Lanes {
 
     /// The steps that were submitted last, finished or not.
     pub fn notes(&self) -> Vec<Note> {
-        let notes_of = |lane: &Lane| lane.notes.clone();
+        let notes_of = |lane: &Lane| lane.journal.notes().to_vec();
         self.all.iter().filter_map(|lane| lane.lock().as_ref().map(notes_of)).flatten().collect()
     }
 
@@ -215,10 +215,7 @@ impl Lane {
         if !is_in_order {
             self.passed = Some(previous);
         }
-        if self.notes.len() == self.notes.capacity() {
-            self.notes.pop_front();
-        }
-        self.notes.push_back(step.note());
+        self.journal.add(step.note());
         true
     }
 }

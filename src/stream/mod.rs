@@ -8,6 +8,7 @@
 
 mod dispatcher;
 mod held;
+mod journal;
 mod lane;
 mod roster;
 mod scheduler;
@@ -23,11 +24,12 @@ use parking_lot::Mutex;
 
 pub use self::dispatcher::in_host_function;
 use self::held::{Call, Held, Probe};
+pub use self::journal::Note;
 use self::lane::Step;
 pub use self::scheduler::{Fault, Scheduler, Witness};
 use self::spans::Cause;
 pub use self::spans::{flush_trace, trace_signal};
-pub use self::work::{Note, Summary, Work};
+pub use self::work::{Summary, Work};
 use crate::error::Result;
 use crate::hw::TpcMask;
 use crate::marker::{Lease, Marker, Owner, Point, WaitPolicy};

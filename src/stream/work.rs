@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use crate::hw::{Caches, Engine, Fill, LocalMemory, TexturePools, Transfer, ValueWait, Word};
-use crate::marker::{Marker, Point};
+use crate::marker::Point;
 use crate::qmd::Launch;
 
 /// One step of a stream. It borrows its data, and copies it only if it must be held on the host.
@@ -142,29 +142,5 @@ impl fmt::Display for Summary {
             Self::HostFunction => f.write_str("a host function"),
             Self::Other => f.write_str("a step of bookkeeping"),
         }
-    }
-}
-
-/// A step as reports show it.
-#[derive(Clone, Copy, Debug)]
-pub struct Note {
-    pub stream: u64,
-    pub what: Summary,
-    pub done: Point,
-    /// The first few of the points on other timelines that it waits for.
-    awaits: [Option<Point>; 3],
-}
-
-impl Note {
-    #[inline]
-    pub(super) fn new(stream: u64, what: Summary, done: Point, waits: &Marker) -> Self {
-        let mut foreign =
-            waits.points().iter().copied().filter(|point| !point.is_on(done.timeline));
-        Self { stream, what, done, awaits: std::array::from_fn(|_| foreign.next()) }
-    }
-
-    /// Something that it still waits for.
-    pub fn obstacle(&self) -> Option<Point> {
-        self.awaits.into_iter().flatten().find(|point| !point.is_reached())
     }
 }

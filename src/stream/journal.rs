@@ -1,0 +1,53 @@
+//! What a lane remembers of its latest steps, so that a fault or a hang can be explained.
+
+use super::Summary;
+use crate::marker::{Marker, Point};
+
+/// A step as reports show it.
+#[derive(Clone, Copy, Debug)]
+pub struct Note {
+    pub stream: u64,
+    pub what: Summary,
+    pub done: Point,
+    /// The first few of the points that it waits for.
+    awaits: [Option<Point>; 3],
+}
+
+impl Note {
+    #[inline]
+    pub(super) fn new(stream: u64, what: Summary, done: Point, waits: &Marker) -> Self {
+        let waits = waits.points();
+        Self { stream, what, done, awaits: [0, 1, 2].map(|n| waits.get(n).copied()) }
+    }
+
+    /// Something on another timeline that it still waits for.
+    pub fn obstacle(&self) -> Option<Point> {
+        let is_obstacle = |point: &Point| !point.is_on(self.done.timeline) && !point.is_reached();
+        self.awaits.into_iter().flatten().find(is_obstacle)
+    }
+}
+
+/// The latest notes, in no order. Adding one never allocates.
+pub(super) struct Journal {
+    notes: Vec<Note>,
+    oldest: usize,
+}
+
+impl Journal {
+    pub fn new(length: usize) -> Self {
+        Self { notes: Vec::with_capacity(length), oldest: 0 }
+    }
+
+    #[inline]
+    pub fn add(&mut self, note: Note) {
+        if self.notes.len() < self.notes.capacity() {
+            return self.notes.push(note);
+        }
+        self.notes[self.oldest] = note;
+        self.oldest = if self.oldest + 1 < self.notes.len() { self.oldest + 1 } else { 0 };
+    }
+
+    pub fn notes(&self) -> &[Note] {
+        &self.notes
+    }
+}
