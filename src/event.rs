@@ -6,8 +6,9 @@ use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
 use crate::handle::{Handle, Kind, Table};
-use crate::hw::Gpu;
+use crate::hw::{Gpu, Ticket};
 use crate::marker::{Lease, Marker, Owner, Point, WaitPolicy};
+use crate::shared_event::SharedEvent;
 use crate::stream::{self, Scheduler, Stream, Work};
 use crate::trace;
 
@@ -28,6 +29,8 @@ pub struct Event {
     pub scheduler: Arc<Scheduler>,
     pub flags: Flags,
     record: Mutex<Record>,
+    /// Takes the place of `record` in an event for several processes.
+    shared: Option<Box<SharedEvent>>,
 }
 
 #[derive(Default)]
@@ -44,11 +47,27 @@ impl Event {
         Error::InvalidValue.unless(
             !flags.contains(Flags::INTERPROCESS) || flags.contains(Flags::DISABLE_TIMING),
         )?;
-        Ok(Self { scheduler: scheduler.clone(), flags, record: Mutex::default() })
+        let shared = flags.contains(Flags::INTERPROCESS).then(|| SharedEvent::new(scheduler.gpu));
+        let shared = shared.transpose()?.map(Box::new);
+        Ok(Self { scheduler: scheduler.clone(), flags, record: Mutex::default(), shared })
+    }
+
+    /// What another process gives to `open`.
+    pub fn export(&self) -> Result<Ticket> {
+        self.shared.as_ref().ok_or(Error::InvalidHandle)?.ticket()
+    }
+
+    pub fn open(scheduler: &Arc<Scheduler>, ticket: Ticket) -> Result<Self> {
+        let shared = Some(Box::new(SharedEvent::open(scheduler.gpu, ticket)?));
+        let flags = Flags::INTERPROCESS | Flags::DISABLE_TIMING;
+        Ok(Self { scheduler: scheduler.clone(), flags, record: Mutex::default(), shared })
     }
 
     pub fn record(&self, stream: &Arc<Stream>) -> Result<()> {
         Error::InvalidHandle.unless(Arc::ptr_eq(&self.scheduler, &stream.scheduler))?;
+        if let Some(shared) = &self.shared {
+            return shared.record(stream);
+        }
         let is_timed = !self.flags.contains(Flags::DISABLE_TIMING);
         let is_blocking = self.flags.contains(Flags::BLOCKING_SYNC);
         let mut turn = if is_timed || is_blocking { stream.turn()? } else { stream.turn_now() };
@@ -82,6 +101,9 @@ impl Event {
 
     /// Makes a stream wait for the last record. A later record does not change what it waits for.
     pub fn hold(&self, stream: &Arc<Stream>) -> Result<()> {
+        if let Some(shared) = &self.shared {
+            return shared.hold(stream);
+        }
         let marker = self.marker();
         match Arc::ptr_eq(&self.scheduler, &stream.scheduler) {
             true => stream.turn_now().wait_for(&marker),
@@ -90,11 +112,17 @@ impl Event {
     }
 
     pub fn is_complete(&self) -> Result<bool> {
-        let is_complete = self.record.lock().marker.is_complete();
+        let is_complete = match &self.shared {
+            Some(shared) => shared.is_complete(),
+            None => self.record.lock().marker.is_complete(),
+        };
         self.scheduler.check().map(|()| is_complete)
     }
 
     pub fn synchronize(&self) -> Result<()> {
+        if let Some(shared) = &self.shared {
+            return shared.synchronize(&self.scheduler);
+        }
         let policy = match self.scheduler.wait_policy() {
             _ if self.flags.contains(Flags::BLOCKING_SYNC) => WaitPolicy::Block,
             // No interrupt follows this event's record.

@@ -13,6 +13,7 @@ pub mod event;
 pub mod launch;
 pub mod memory;
 pub mod module;
+pub mod shared_event;
 pub mod texture;
 
 // The order of work.

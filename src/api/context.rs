@@ -158,7 +158,10 @@ fn cuCtxRecordEvent(context: Handle, event: Handle) -> Result<()> {
 
 #[entry]
 fn cuCtxWaitEvent(context: Handle, event: Handle) -> Result<()> {
-    Context::get_or_current(context)?.wait_for(&EVENTS.get(event)?.marker())
+    let context = Context::get_or_current(context)?;
+    let helper = Stream::new(&context.scheduler, Role::NonBlocking, 0)?;
+    EVENTS.get(event)?.hold(&helper)?;
+    context.wait_for(&helper.pending())
 }
 
 #[entry]

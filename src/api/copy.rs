@@ -32,7 +32,7 @@ impl Mode {
 }
 
 #[inline]
-fn copy(to: Side, from: Side, extent: Extent, mode: Mode) -> Result<()> {
+pub(super) fn copy(to: Side, from: Side, extent: Extent, mode: Mode) -> Result<()> {
     let queue = mode.queue()?;
     // SAFETY: the caller of the entry point vouches for its host pointers.
     let Some(copy) = (unsafe { Copy::new(to, from, extent) })? else { return Ok(()) };

@@ -13,10 +13,9 @@ fn fill<T: Into<u32>>(
     mode: Mode,
 ) -> Result<()> {
     let queue = mode.queue()?;
-    let Some(fill) = Fill::new(to, pitch, value.into(), size_of::<T>() as u32, width, height)?
-    else {
-        return Ok(());
-    };
+    let (value, element_bytes) = (value.into(), size_of::<T>() as u32);
+    let fill = Fill::new(&queue.context, to, pitch, value, element_bytes, width, height)?;
+    let Some(fill) = fill else { return Ok(()) };
     fill.run(queue.stream())?;
     mode.finish(&queue, fill.is_visible)
 }

@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use crate::hw::Access;
-use crate::memory::Location;
+use crate::memory::{Grant, Location, Origin};
 
 /// `CUmemLocation`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -61,4 +61,75 @@ const ACCESSES: [(u32, Option<Access>); 3] =
 
 pub(super) fn access_flags(access: Option<Access>) -> u32 {
     ACCESSES.iter().find(|(_, own)| *own == access).map_or(0, |&(flags, _)| flags)
+}
+
+/// `CUmemAccessDesc`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct AccessDescription {
+    pub location: LocationArg,
+    pub flags: u32,
+}
+
+impl AccessDescription {
+    pub fn grants(descriptions: &[Self]) -> Result<Vec<Grant>> {
+        let grant = |own: &Self| {
+            let access = ACCESSES.iter().find(|(flags, _)| *flags == own.flags);
+            Ok((own.location.get()?, access.ok_or(Error::InvalidValue)?.1))
+        };
+        descriptions.iter().map(grant).collect()
+    }
+}
+
+// `CUmemAllocationType`.
+const PINNED: u32 = 1;
+const MANAGED: u32 = 2;
+/// `CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR`.
+pub(super) const DESCRIPTOR: u32 = 1;
+
+/// Checks the arguments of an export or an import.
+pub(super) fn check_descriptor(handle_type: u32, flags: u64) -> Result<()> {
+    Error::InvalidValue.unless(handle_type == DESCRIPTOR && flags == 0)
+}
+
+/// How both `CUmemAllocationProp` and `CUmemPoolProps` begin.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(super) struct OriginArg {
+    pub kind: u32,
+    pub handle_types: u32,
+    pub location: LocationArg,
+    pub windows_data: u64,
+}
+
+impl OriginArg {
+    pub fn get(self) -> Result<Origin> {
+        let (location, is_shareable) = (self.location.get()?, self.handle_types == DESCRIPTOR);
+        Error::InvalidValue.unless(
+            self.kind == PINNED
+                && self.location.kind != LocationArg::OWN_NUMA_NODE
+                && (self.handle_types == 0 || is_shareable && location != Location::HOST),
+        )?;
+        Ok(Origin { location, is_shareable })
+    }
+
+    /// Like `get`, with the codes of the calls about pools.
+    pub fn of_pool(self) -> Result<Origin> {
+        if self.kind == MANAGED {
+            return Err(Error::NotSupported.report("pools of managed memory are not supported"));
+        }
+        self.get().or(Err(Error::InvalidValue))
+    }
+}
+
+impl From<Origin> for OriginArg {
+    fn from(Origin { location, is_shareable }: Origin) -> Self {
+        let location = LocationArg::from(Some(location));
+        Self {
+            kind: PINNED,
+            handle_types: if is_shareable { DESCRIPTOR } else { 0 },
+            location: LocationArg { id: location.id.max(0), ..location },
+            windows_data: 0,
+        }
+    }
 }

@@ -49,7 +49,10 @@ fn cuMemFree_v2(address: u64) -> Result<()> {
     if address == 0 {
         return Ok(());
     }
-    memory::free(address, |kind| matches!(kind, Kind::Device | Kind::Managed))
+    match memory::find(address).map(|found| found.kind) {
+        Some(Kind::Pooled { .. }) => memory::pool::free(address),
+        _ => memory::free(address, |kind| matches!(kind, Kind::Device | Kind::Managed)),
+    }
 }
 
 #[entry]

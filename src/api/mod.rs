@@ -12,6 +12,7 @@ mod context;
 mod copy;
 mod device;
 mod driver;
+mod envelope;
 mod event;
 mod export_tables;
 mod extensions;
@@ -20,6 +21,7 @@ mod function;
 #[cfg(feature = "runtime-handshake")]
 mod handshake;
 mod image;
+mod ipc;
 mod jit_options;
 mod launch;
 mod library;
@@ -31,11 +33,14 @@ mod memory;
 mod module;
 mod occupancy;
 mod old_launch;
+mod peer;
 mod pointer;
+mod pool;
 mod stream;
 mod stream_memory;
 mod tensor_map;
 mod texture;
+mod virtual_memory;
 
 use std::panic::{self, AssertUnwindSafe};
 

@@ -1,10 +1,13 @@
 //! `cuPointer*`: what the driver knows about an address.
 
 use std::ffi::c_void;
+use std::ops::Range;
 
-use super::location::{LocationArg, access_flags};
+use super::location::{DESCRIPTOR, LocationArg, access_flags};
 use super::prelude::*;
-use crate::memory::{self, Allocation, Kind, Location};
+use crate::handle::Ref;
+use crate::hw::Access;
+use crate::memory::{self, Allocation, Kind, Location, virtual_memory};
 
 // `CUpointer_attribute`.
 const CONTEXT: u32 = 1;
@@ -40,6 +43,20 @@ fn has_host_pointer(allocation: &Allocation) -> bool {
     allocation.rights.of(Location::HOST).is_some()
 }
 
+/// Another context's memory has none until the current one is given access.
+fn has_device_pointer(allocation: &Allocation) -> bool {
+    let is_admitted =
+        |context: Ref<Context>| allocation.keeper().admits(&context, Access::ReadOnly);
+    allocation.context.is_null() || Context::current().ok().is_none_or(is_admitted)
+}
+
+/// A mapping counts as all of its reservation.
+fn range_of(allocation: &Allocation) -> Range<u64> {
+    let is_mapping = matches!(allocation.kind, Kind::Mapped(_));
+    let reservation = is_mapping.then(|| virtual_memory::reservation_at(allocation.base));
+    reservation.flatten().unwrap_or(allocation.base..allocation.end())
+}
+
 /// Writes one attribute, in its own width. An unknown address gets the values that say so.
 fn answer(
     out: Out<c_void>,
@@ -56,7 +73,7 @@ fn answer(
                 |own| if own.kind.is_on_host() { memory_type::HOST } else { memory_type::DEVICE },
             )
         }
-        DEVICE_POINTER => wide(&|_| address),
+        DEVICE_POINTER => wide(&|own| if has_device_pointer(own) { address } else { 0 }),
         HOST_POINTER => {
             out.cast().set(if found.is_none_or(has_host_pointer) { address } else { 0 })
         }
@@ -67,15 +84,22 @@ fn answer(
         }
         IS_LEGACY_IPC_CAPABLE => narrow(|own| (own.kind == Kind::Device).into()),
         RANGE_START | RANGE_SIZE if found.is_none() => Ok(()),
-        RANGE_START => wide(&|own| own.base),
-        RANGE_SIZE => wide(&|own| own.bytes),
+        RANGE_START => wide(&|own| range_of(own).start),
+        RANGE_SIZE => wide(&|own| range_of(own).end - range_of(own).start),
         MAPPED => narrow(|_| 1),
         ACCESS_FLAGS => narrow(|own| access_flags(own.rights.of(Location::Device(own.device)))),
         MAPPING_BASE | MEMORY_BLOCK_ID => wide(&|own| own.block.0),
         MAPPING_SIZE => wide(&|own| own.block.1),
         IS_MANAGED => narrow(|own| (own.kind == Kind::Managed).into()),
         IS_RDMA_CAPABLE | IS_DECOMPRESS_CAPABLE => narrow(|_| 0),
-        ALLOWED_HANDLE_TYPES | MEMPOOL_HANDLE => wide(&|_| 0),
+        ALLOWED_HANDLE_TYPES => wide(&|own| match own.kind.traits() {
+            Some(traits) if traits.is_shareable => DESCRIPTOR.into(),
+            _ => 0,
+        }),
+        MEMPOOL_HANDLE => wide(&|own| match own.kind {
+            Kind::Pooled { pool, .. } => pool.0,
+            _ => 0,
+        }),
         _ => Err(Error::InvalidValue),
     }
 }
@@ -84,7 +108,11 @@ fn answer(
 fn cuPointerGetAttribute(out: Out<c_void>, attribute: u32, address: u64) -> Result<()> {
     let found = memory::find(address).ok_or(Error::InvalidValue)?;
     answer(out, attribute, address, Some(&found))?;
-    Error::InvalidValue.unless(attribute != HOST_POINTER || has_host_pointer(&found))
+    Error::InvalidValue.unless(match attribute {
+        HOST_POINTER => has_host_pointer(&found),
+        DEVICE_POINTER => has_device_pointer(&found),
+        _ => true,
+    })
 }
 
 #[entry]

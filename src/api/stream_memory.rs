@@ -1,7 +1,7 @@
 //! Stream memory operations: waiting for a value, and writing one.
 
 use super::prelude::*;
-use crate::hw::{Comparison, ValueWait, Word};
+use crate::hw::{Access, Comparison, ValueWait, Word};
 use crate::memory;
 use crate::stream::Work;
 
@@ -15,24 +15,26 @@ const COMPARISONS: [Comparison; 4] =
 const MOST_IN_BATCH: u32 = 255;
 
 /// Whether the CPU can read the word, which the GPU must be able to.
-fn locate(word: &Word) -> Result<bool> {
+fn locate(context: &Context, word: &Word, access: Access) -> Result<bool> {
     Error::InvalidValue.unless(word.address.is_multiple_of(word.bytes().into()))?;
     let allocation =
         memory::covering(word.address, word.bytes().into())?.ok_or(Error::InvalidValue)?;
     Error::InvalidValue.unless(allocation.kind != memory::Kind::Managed)?;
-    Ok(allocation.kind.is_on_host())
+    allocation.keeper().check(context, access)?;
+    Ok(allocation.is_open_to_cpu(access))
 }
 
-fn wait(word: Word, flags: u32) -> Result<Work<'static>> {
+fn wait(context: &Context, word: Word, flags: u32) -> Result<Work<'static>> {
     let comparison =
         *COMPARISONS.get((flags & !FLUSH_REMOTE_WRITES) as usize).ok_or(Error::InvalidValue)?;
     Error::NotSupported.unless(flags & FLUSH_REMOTE_WRITES == 0)?;
-    Ok(Work::Wait { condition: ValueWait { word, comparison }, on_host: locate(&word)? })
+    let on_host = locate(context, &word, Access::ReadOnly)?;
+    Ok(Work::Wait { condition: ValueWait { word, comparison }, on_host })
 }
 
-fn write(word: Word, flags: u32) -> Result<Work<'static>> {
+fn write(context: &Context, word: Word, flags: u32) -> Result<Work<'static>> {
     Error::InvalidValue.unless(flags <= NO_MEMORY_BARRIER)?;
-    locate(&word).map(|_| Work::Write(word))
+    locate(context, &word, Access::ReadWrite).map(|_| Work::Write(word))
 }
 
 /// `CUstreamBatchMemOpParams`, a union whose members share this layout.
@@ -54,15 +56,15 @@ impl Operation {
     const WRITE_64: u32 = 5;
     const BARRIER: u32 = 6;
 
-    pub fn work(&self) -> Result<Work<'static>> {
+    pub fn work(&self, context: &Context) -> Result<Work<'static>> {
         let narrow =
             Word { address: self.address, value: (self.value as u32).into(), is_wide: false };
         let wide = Word { address: self.address, value: self.value, is_wide: true };
         match self.kind {
-            Self::WAIT_32 => wait(narrow, self.flags),
-            Self::WAIT_64 => wait(wide, self.flags),
-            Self::WRITE_32 => write(narrow, self.flags),
-            Self::WRITE_64 => write(wide, self.flags),
+            Self::WAIT_32 => wait(context, narrow, self.flags),
+            Self::WAIT_64 => wait(context, wide, self.flags),
+            Self::WRITE_32 => write(context, narrow, self.flags),
+            Self::WRITE_64 => write(context, wide, self.flags),
             // Every write has a barrier on each side already.
             Self::BARRIER => Ok(Work::Nothing),
             Self::FLUSH_REMOTE_WRITES => Err(Error::NotSupported),
@@ -74,8 +76,8 @@ impl Operation {
 /// Queues all of the operations, or none.
 fn submit(stream: StreamArg, operations: &[Operation]) -> Result<()> {
     let queue = stream.get()?;
-    let works =
-        operations.iter().map(Operation::work).collect::<Result<smallvec::SmallVec<[_; 1]>>>()?;
+    let works = operations.iter().map(|operation| operation.work(&queue.context));
+    let works = works.collect::<Result<smallvec::SmallVec<[_; 1]>>>()?;
     let mut turn = queue.stream().turn()?;
     works.iter().try_for_each(|work| turn.push(work).map(drop))
 }

@@ -3,6 +3,7 @@
 mod current;
 mod limits;
 mod local_memory;
+mod peers;
 mod post_mortem;
 pub mod primary;
 mod storage;
@@ -163,6 +164,9 @@ impl Context {
         // At exit the work may wait for something that will never come. A failure has been
         // reported, and must not keep the context from ending.
         let _ = if device::is_exiting() { self.after_wait(Ok(())) } else { self.synchronize() };
+        if !device::is_exiting() {
+            self.wait_for_peers();
+        }
         self.storage.clear(self.handle);
     }
 
@@ -171,6 +175,7 @@ impl Context {
         self.scheduler.stop(Error::ContextIsDestroyed);
         STREAMS.remove_where(|stream| Arc::ptr_eq(&stream.scheduler, &self.scheduler));
         EVENTS.remove_where(|event| Arc::ptr_eq(&event.scheduler, &self.scheduler));
+        self.end_peer_access();
         self.modules.unload_all(self);
         texture::free_all_of(self);
         memory::free_all_of(self.handle);
@@ -195,6 +200,7 @@ impl Context {
         if self.has_retired.load(Ordering::Relaxed) {
             self.free_retired();
         }
+        memory::pool::after_wait();
         if let Err(error) = self.modules.drain_output() {
             self.scheduler.stop(error);
             return self.scheduler.status();
@@ -209,8 +215,12 @@ impl Context {
 
     /// Drops `object` once the work queued so far has ended, without waiting for that.
     pub fn retire(&self, object: impl Send + 'static) {
-        let pending = self.scheduler.pending();
-        self.retired.lock().push((pending, Box::new(object)));
+        self.retire_after(self.scheduler.pending(), object);
+    }
+
+    /// Drops `object` once `marker` is complete, without waiting for that.
+    pub fn retire_after(&self, marker: Marker, object: impl Send + 'static) {
+        self.retired.lock().push((marker, Box::new(object)));
         self.free_retired();
     }
 

@@ -111,6 +111,12 @@ impl Device {
         DEVICES.get().and_then(|devices| devices.as_deref().ok()).unwrap_or_default()
     }
 
+    /// The device that another process means.
+    pub fn with_uuid(uuid: hw::Uuid) -> Result<&'static Self> {
+        let found = Self::all().iter().find(|device| device.gpu.uuid == uuid);
+        found.ok_or_else(|| Error::InvalidDevice.because("the memory's GPU is not visible here"))
+    }
+
     /// From a `CUdevice`.
     pub fn get(ordinal: i32) -> Result<&'static Self> {
         usize::try_from(ordinal).ok().and_then(|n| Self::all().get(n)).ok_or(Error::InvalidDevice)

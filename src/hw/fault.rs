@@ -20,7 +20,7 @@ pub struct Notifier(View);
 
 impl Notifier {
     pub(super) fn new(gpu: &Gpu) -> Result<Self, Failure> {
-        let object = system_object(gpu, alloc::Memory::TYPE_NOTIFIER, PAGE_BYTES)?;
+        let object = system_object(gpu, alloc::Memory::TYPE_NOTIFIER, PAGE_BYTES, None)?;
         View::new(gpu, object, Place::Host, Reservation::new(PAGE_BYTES, PAGE_BYTES)?).map(Self)
     }
 

@@ -36,6 +36,8 @@ impl fmt::Display for PciAddress {
 pub struct Gpu {
     pub pci: PciAddress,
     pub uuid: Uuid,
+    /// How RM names it.
+    pub(super) id: u32,
     pub(super) uvm: &'static Uvm,
     pub(super) subdevice: Object,
     pub(super) device: Object,
@@ -95,6 +97,7 @@ impl Gpu {
         Ok(Self {
             pci: PciAddress { domain, bus, device: slot, function },
             uuid,
+            id: card.gpu_id,
             uvm,
             subdevice,
             device,

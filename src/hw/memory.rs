@@ -2,7 +2,7 @@
 
 use std::sync::atomic::AtomicU32;
 
-use nv_abi::alloc::{self, attr};
+use nv_abi::alloc::{self, attr, attr2};
 use nv_abi::class;
 use nv_abi::escape::{self, alloc_memory_flags};
 
@@ -59,6 +59,13 @@ impl Memory {
         Self::video_at(gpu, Reservation::new(bytes, BIG_PAGE_BYTES)?)
     }
 
+    /// Like `video`, and seen by the GPU's peers too.
+    pub fn video_for_peers(gpu: &'static Gpu, bytes: u64) -> Result<Self> {
+        let memory = Self::video(gpu, bytes)?;
+        memory.range.publish(Some(gpu.uuid), memory.object(), Access::ReadWrite)?;
+        Ok(memory)
+    }
+
     /// Video memory for images, at least `bytes` of it.
     pub fn images(gpu: &'static Gpu, bytes: u64) -> Result<Self> {
         let addresses = Reservation::new(round_up(bytes, BIG_PAGE_BYTES)?, BIG_PAGE_BYTES)?;
@@ -94,7 +101,8 @@ impl Memory {
     /// Cached system memory below 2^40.
     pub fn pushbuffers(gpu: &'static Gpu, bytes: u64) -> Result<Self> {
         let bytes = round_up(bytes, PAGE_BYTES)?;
-        Self::viewed(gpu, system_object(gpu, alloc::Memory::TYPE_IMAGE, bytes)?, Place::Host, bytes)
+        let object = system_object(gpu, alloc::Memory::TYPE_IMAGE, bytes, None)?;
+        Self::viewed(gpu, object, Place::Host, bytes)
     }
 
     fn viewed(gpu: &'static Gpu, object: Object, place: Place, bytes: u64) -> Result<Self> {
@@ -155,7 +163,7 @@ impl Memory {
         let memory = Self { address, bytes, range: Range::new(gpu.uvm, address, bytes)?, backing };
         match place {
             Place::Gpu => memory.range.map(gpu.uuid, memory.object(), access)?,
-            Place::Host => memory.range.map_everywhere(memory.object(), access)?,
+            Place::Host => memory.range.publish(None, memory.object(), access)?,
         }
         Ok(memory)
     }
@@ -204,8 +212,13 @@ fn laid_out_video_object(gpu: &Gpu, size: u64, layout: u32) -> Result<Object, Fa
     gpu.device.alloc_class(class::MEMORY_LOCAL_USER, Some(&mut parameters))
 }
 
-/// Cached by the CPU: the GPU snoops only such memory.
-pub(super) fn system_object(gpu: &Gpu, r#type: u32, size: u64) -> Result<Object, Failure> {
+/// Cached by the CPU: the GPU snoops only such memory. Without a `node` it comes from any.
+pub(super) fn system_object(
+    gpu: &Gpu,
+    r#type: u32,
+    size: u64,
+    node: Option<u16>,
+) -> Result<Object, Failure> {
     let mut parameters = alloc::Memory {
         owner: gpu.client().handle,
         r#type,
@@ -213,6 +226,8 @@ pub(super) fn system_object(gpu: &Gpu, r#type: u32, size: u64) -> Result<Object,
         attr: attr::LOCATION.of(attr::PCI)
             | attr::PHYSICALITY.of(attr::ALLOW_NONCONTIGUOUS)
             | attr::COHERENCY.of(attr::CACHED),
+        attr2: attr2::FIXED_NUMA_NODE_ID.of(node.is_some().into()),
+        numa_node: node.map_or(0, i32::from),
         size,
         ..Default::default()
     };

@@ -16,10 +16,13 @@ mod interrupts;
 mod managed;
 mod memory;
 mod options;
+mod peer;
+mod physical;
 mod properties;
 mod pushbuffer;
 mod release;
 mod rm;
+mod sharing;
 mod space;
 mod sys;
 mod texture;
@@ -36,8 +39,12 @@ pub use interrupts::Interrupts;
 pub use managed::{Advice, Managed, Processor};
 pub use memory::{Access, Memory};
 pub use nv_abi::Uuid;
+pub use peer::{Link, PeerView};
+pub use physical::{MemoryWindow, Physical};
 pub use properties::Properties;
 pub use pushbuffer::Pushbuffer;
+pub use sharing::{Export, Offer, Ticket};
+pub use space::Reservation;
 pub use texture::*;
 
 /// The page of the CPU, and the smallest of the GPU.

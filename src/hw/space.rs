@@ -7,6 +7,7 @@ use nv_abi::gpfifo::{LOW_ADDRESS_LIMIT, usermode};
 use nv_abi::{Uuid, alloc, compute, escape, uvm};
 
 use super::gpu::Gpu;
+use super::memory::Access;
 use super::options::Options;
 use super::rm::{self, Failure, Object};
 use super::sys::{self, File};
@@ -93,6 +94,27 @@ impl Reservation {
     pub fn map_file(&self, file: &File, offset: u64) -> Result<(), Failure> {
         self.replace(READ_WRITE, libc::MAP_SHARED, Some((file, offset)))
     }
+
+    /// Backs some addresses with the start of a device node, or with nothing again.
+    ///
+    /// # Safety
+    /// The addresses must lie in reservations, and the driver must hold no reference into them.
+    pub(super) unsafe fn show_part(
+        address: u64,
+        bytes: u64,
+        shown: Option<(&File, Access)>,
+    ) -> Result<(), Failure> {
+        let (protection, flags) = match shown {
+            Some((_, Access::ReadWrite)) => (READ_WRITE, libc::MAP_SHARED),
+            Some((_, Access::ReadOnly)) => (libc::PROT_READ, libc::MAP_SHARED),
+            None => (libc::PROT_NONE, UNBACKED),
+        };
+        let file = shown.map(|(file, _)| (file, 0));
+        // SAFETY: the caller vouches for the addresses.
+        let mapped =
+            unsafe { sys::mmap(address, bytes, protection, flags | libc::MAP_FIXED, file) };
+        mapped.map(drop).map_err(Failure::os("mmap"))
+    }
 }
 
 impl Drop for Reservation {
@@ -119,7 +141,7 @@ pub struct View {
 }
 
 /// RM's record of a CPU mapping, which holds a part of BAR1.
-struct MappingRecord {
+pub struct MappingRecord {
     client: &'static rm::Client,
     request: escape::UnmapMemory,
 }
@@ -131,6 +153,20 @@ impl View {
         place: Place,
         addresses: Reservation,
     ) -> Result<Self, Failure> {
+        let (file, record) = MappingRecord::new(gpu, &object, place, addresses.bytes())?;
+        addresses.map_file(&file, 0)?;
+        Ok(Self { addresses, _record: record, object })
+    }
+}
+
+impl MappingRecord {
+    /// Also returns the file to map, which shows the first `bytes` of the object.
+    pub fn new(
+        gpu: &Gpu,
+        object: &Object,
+        place: Place,
+        bytes: u64,
+    ) -> Result<(File, Self), Failure> {
         let client = gpu.client();
         let (file, h_device) = match place {
             Place::Gpu => (gpu.open_file()?, gpu.subdevice.handle),
@@ -144,7 +180,7 @@ impl View {
             h_client,
             h_device,
             h_memory,
-            length: addresses.bytes(),
+            length: bytes,
             fd: file.fd(),
             ..Default::default()
         };
@@ -157,9 +193,7 @@ impl View {
             p_linear_address,
             ..Default::default()
         };
-        let record = MappingRecord { client, request };
-        addresses.map_file(&file, 0)?;
-        Ok(Self { addresses, _record: record, object })
+        Ok((file, Self { client, request }))
     }
 }
 
@@ -209,7 +243,7 @@ impl Space {
             h_va_space: object.handle,
             ..Default::default()
         })?;
-        uvm.share_host_memory_with(gpu_uuid)?;
+        uvm.admit(gpu_uuid, None)?;
         Ok(Self { _registration: registration, object, usermode, shared_window, local_window })
     }
 }

@@ -101,8 +101,22 @@ impl File {
         }
     }
 
+    /// Another descriptor of what `fd` has open.
+    pub fn duplicate(fd: RawFd) -> io::Result<Self> {
+        // SAFETY: the call takes no pointers, and only fails if `fd` is not open.
+        match unsafe { libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, 0) } {
+            -1 => Err(io::Error::last_os_error()),
+            fd => Ok(Self(fd)),
+        }
+    }
+
     pub fn fd(&self) -> RawFd {
         self.0
+    }
+
+    /// Leaves the descriptor open.
+    pub fn into_fd(self) -> RawFd {
+        mem::ManuallyDrop::new(self).0
     }
 
     /// # Safety

@@ -19,14 +19,24 @@ pub struct Uvm {
     pub file: File,
     /// Keeps the process's address space alive for the module.
     _memory_file: File,
-    host: Mutex<HostMappings>,
+    published: Mutex<Published>,
 }
 
-/// Host memory is mapped on every GPU in use, including those that come into use later.
+/// Where memory lies: on a GPU, or else on the host.
+type Home = Option<Uuid>;
+
+/// The memory that every viewer of its home has mapped, whichever of the two came first.
 #[derive(Default)]
-struct HostMappings {
-    gpus: Vec<Uuid>,
-    by_address: BTreeMap<u64, Mapping>,
+struct Published {
+    /// A GPU is here once for each time that it was admitted.
+    viewers: Vec<(Uuid, Home)>,
+    by_address: BTreeMap<u64, (Home, Mapping)>,
+}
+
+impl Published {
+    fn at(&self, home: Home) -> impl Iterator<Item = &Mapping> {
+        self.by_address.values().filter(move |(own, _)| *own == home).map(|(_, mapping)| mapping)
+    }
 }
 
 /// Part of a memory object, at an address.
@@ -42,7 +52,7 @@ pub struct Mapping {
 impl Uvm {
     pub fn open(client: &'static Client) -> Result<Self> {
         let file = open_node()?;
-        let uvm = Self { client, file, _memory_file: open_node()?, host: Mutex::default() };
+        let uvm = Self { client, file, _memory_file: open_node()?, published: Mutex::default() };
         uvm.call(&mut uvm::Initialize::default())?;
         call(
             &uvm._memory_file,
@@ -77,12 +87,32 @@ impl Uvm {
         self.call(&mut *request)
     }
 
-    /// Shows a GPU, whose address space has been registered, all host memory from now on.
-    pub fn share_host_memory_with(&self, gpu: Uuid) -> Result<(), Failure> {
-        let mut host = self.host.lock();
-        host.by_address.values().try_for_each(|mapping| self.map(&[gpu], mapping))?;
-        host.gpus.push(gpu);
+    pub fn unmap(&self, gpu_uuid: Uuid, mapping: &Mapping) -> Result<(), Failure> {
+        let (base, length) = (mapping.address, mapping.bytes);
+        self.call(&mut uvm::UnmapExternal { base, length, gpu_uuid, ..Default::default() })
+    }
+
+    /// Shows a GPU, whose address space has been registered, all that is published at `home`.
+    pub fn admit(&self, viewer: Uuid, home: Home) -> Result<(), Failure> {
+        let mut published = self.published.lock();
+        if !published.viewers.contains(&(viewer, home)) {
+            published.at(home).try_for_each(|mapping| self.map(&[viewer], mapping))?;
+        }
+        published.viewers.push((viewer, home));
         Ok(())
+    }
+
+    /// Undoes one `admit`.
+    pub fn dismiss(&self, viewer: Uuid, home: Home) {
+        let mut published = self.published.lock();
+        if let Some(place) = published.viewers.iter().position(|own| *own == (viewer, home)) {
+            published.viewers.swap_remove(place);
+        }
+        if !published.viewers.contains(&(viewer, home)) {
+            for mapping in published.at(home) {
+                self.unmap(viewer, mapping).unwrap_or_else(Failure::warn);
+            }
+        }
     }
 }
 
@@ -146,18 +176,24 @@ impl Range {
         self.uvm.map(&[gpu], &self.whole(memory, access))
     }
 
-    /// Fills the range with host memory for every GPU. `memory` must outlive the range.
-    pub fn map_everywhere(&self, memory: &Object, access: Access) -> Result<(), Failure> {
-        let (mut host, mapping) = (self.uvm.host.lock(), self.whole(memory, access));
-        self.uvm.map(&host.gpus, &mapping)?;
-        host.by_address.insert(self.address, mapping);
+    /// Fills the range for every viewer of `home`, now or later. `memory` must outlive the range.
+    pub fn publish(&self, home: Home, memory: &Object, access: Access) -> Result<(), Failure> {
+        let (mut published, mapping) = (self.uvm.published.lock(), self.whole(memory, access));
+        let viewers = published.viewers.iter().filter(|(_, own)| *own == home);
+        let mut gpus: Vec<_> = viewers.map(|&(gpu, _)| gpu).collect();
+        gpus.sort_unstable();
+        gpus.dedup();
+        if !gpus.is_empty() {
+            self.uvm.map(&gpus, &mapping)?;
+        }
+        published.by_address.insert(self.address, (home, mapping));
         Ok(())
     }
 }
 
 impl Drop for Range {
     fn drop(&mut self) {
-        self.uvm.host.lock().by_address.remove(&self.address);
+        self.uvm.published.lock().by_address.remove(&self.address);
         let release = self.uvm.client.release;
         release.free_range(self.uvm, self.address, self.bytes).unwrap_or_else(Failure::warn);
     }

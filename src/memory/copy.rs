@@ -4,10 +4,11 @@ use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::{Allocation, Kind, Staging, covering};
+use super::{Allocation, Keeper, Kind, Staging, covering};
 use crate::context::Context;
 use crate::device::attributes::LARGEST_PITCH;
 use crate::error::{Error, Result};
+use crate::handle::Handle;
 use crate::hw::{Access, Engine, Memory, Surface, Transfer, Window};
 use crate::marker::{Point, WaitPolicy};
 use crate::stream::{Stream, Work};
@@ -74,12 +75,21 @@ pub struct Side {
     pub may_be_pageable: bool,
     /// The place in an array, which stands for all of the above.
     pub window: Option<Window>,
+    /// The context of that array.
+    pub array_context: Handle,
 }
 
 impl Side {
     /// A pointer of any kind.
     pub fn any(address: u64) -> Self {
-        Self { address, pitch: 0, slice_pitch: 0, may_be_pageable: true, window: None }
+        Self {
+            address,
+            pitch: 0,
+            slice_pitch: 0,
+            may_be_pageable: true,
+            window: None,
+            array_context: Handle::NULL,
+        }
     }
 
     /// A pointer that the GPU must be able to use.
@@ -88,8 +98,8 @@ impl Side {
     }
 
     /// A place in an array, at which the copy is known to fit.
-    pub fn image(window: Window) -> Self {
-        Self { window: Some(window), ..Self::device(0) }
+    pub fn image(window: Window, array_context: Handle) -> Self {
+        Self { window: Some(window), array_context, ..Self::device(0) }
     }
 
     /// Checks that `extent`, which is not empty, fits. Returns the allocation unless it is pageable.
@@ -119,7 +129,7 @@ impl Side {
         self.address + x + y * self.pitch + z * self.slice_pitch
     }
 
-    fn surface(&self, tile: &Tile) -> Surface {
+    pub(super) fn surface(&self, tile: &Tile) -> Surface {
         match self.window {
             Some(window) => Surface::Image(window.moved_by(tile.origin)),
             None => {
@@ -128,14 +138,17 @@ impl Side {
         }
     }
 
-    /// Checks the side as `locate` does. Returns its place, and whether the CPU may watch it.
+    /// Checks the side as `locate` does. Also tells whether the CPU may watch it.
     #[inline]
-    fn place(&self, extent: &Extent, access: Access) -> Result<(Place, bool)> {
+    fn place(&self, extent: &Extent, access: Access) -> Result<(Place, Option<Keeper>, bool)> {
         if self.window.is_some() {
-            return Ok((Place::Video, false));
+            let keeper = Keeper::private(&*Context::get(self.array_context)?);
+            return Ok((Place::Video, Some(keeper), false));
         }
-        let found = self.locate(extent, access)?;
-        Ok((Place::of(found), found.is_none_or(|own| own.is_watched())))
+        Ok(match self.locate(extent, access)? {
+            Some(found) => (Place::of(&found, access), Some(found.keeper()), found.is_watched()),
+            None => (Place::Pageable, None, true),
+        })
     }
 }
 
@@ -151,23 +164,24 @@ enum Place {
 }
 
 impl Place {
-    fn of(allocation: Option<Allocation>) -> Self {
-        allocation.map_or(Self::Pageable, |found| match found.kind {
+    fn of(allocation: &Allocation, access: Access) -> Self {
+        match allocation.kind {
             Kind::Managed => Self::Managed,
-            kind if kind.is_on_host() => Self::Shared,
+            _ if allocation.is_open_to_cpu(access) => Self::Shared,
             _ => Self::Video,
-        })
+        }
     }
 }
 
 /// A copy that has been validated.
 #[derive(Clone, Copy, Debug)]
 pub struct Copy {
-    to: Side,
-    from: Side,
-    extent: Extent,
+    pub(super) to: Side,
+    pub(super) from: Side,
+    pub(super) extent: Extent,
     /// Those of the source and the destination.
     places: (Place, Place),
+    keepers: [Option<Keeper>; 2],
     /// Whether a synchronous call has to wait for the copy.
     pub is_visible: bool,
 }
@@ -182,11 +196,12 @@ impl Copy {
         if extent.is_empty() {
             return Ok(None);
         }
-        let (source, sees_source) = from.place(&extent, Access::ReadOnly)?;
-        let (destination, sees_destination) = to.place(&extent, Access::ReadWrite)?;
+        let (source, reader, sees_source) = from.place(&extent, Access::ReadOnly)?;
+        let (destination, writer, sees_destination) = to.place(&extent, Access::ReadWrite)?;
         let (places, is_visible) = ((source, destination), sees_source || sees_destination);
+        let keepers = [reader, writer];
         if to.window.is_some() || from.window.is_some() {
-            return Ok(Some(Self { to, from, extent, places, is_visible }));
+            return Ok(Some(Self { to, from, extent, places, keepers, is_visible }));
         }
         // Slices and rows that touch on both sides are copied as one.
         let slices_touch = |side: &Side| side.slice_pitch == side.pitch * extent.height;
@@ -197,10 +212,44 @@ impl Copy {
             extent = Extent { width: extent.width * extent.height, height: 1, ..extent };
             (to.pitch, from.pitch) = (0, 0);
         }
-        Ok(Some(Self { to, from, extent, places, is_visible }))
+        Ok(Some(Self { to, from, extent, places, keepers, is_visible }))
     }
 
-    /// The steps of a copy that the GPU can make by itself. `None` if a side is pageable.
+    /// The source and the destination, and what the copy does to each.
+    #[inline]
+    pub(super) fn sides(&self) -> impl Iterator<Item = (Option<Keeper>, Access)> {
+        self.keepers.into_iter().zip([Access::ReadOnly, Access::ReadWrite])
+    }
+
+    /// Whether the context's GPU has both sides mapped, pageable memory aside.
+    #[inline]
+    pub fn is_within_reach(&self, context: &Context) -> bool {
+        self.sides().all(|(keeper, access)| keeper.is_none_or(|own| own.admits(context, access)))
+    }
+
+    /// Host memory that the context's GPU has not mapped is as good as pageable.
+    pub(super) fn leave_unmapped_host_memory_to_cpu(&mut self, context: &Context) {
+        let places =
+            [(&mut self.places.0, Access::ReadOnly), (&mut self.places.1, Access::ReadWrite)];
+        for ((place, access), keeper) in places.into_iter().zip(&mut self.keepers) {
+            if *place == Place::Shared && keeper.is_some_and(|own| !own.admits(context, access)) {
+                (*place, *keeper) = (Place::Pageable, None);
+            }
+        }
+    }
+
+    /// Whether it touches no memory but the host's and that of the context's own device.
+    #[inline]
+    fn is_local_to(&self, context: &Context) -> bool {
+        let is_near = |place, keeper: Option<Keeper>| {
+            place != Place::Video || keeper.is_none_or(|own| own.device == context.device)
+        };
+        is_near(self.places.0, self.keepers[0])
+            && is_near(self.places.1, self.keepers[1])
+            && self.is_within_reach(context)
+    }
+
+    /// The steps of a copy for a GPU that has it within reach. `None` if a side is pageable.
     pub fn steps(&self) -> Option<impl Iterator<Item = Work<'static>> + use<>> {
         let Self { to, from, extent, places, .. } = *self;
         let engine = if matches!(places, (Place::Video | Place::Managed, Place::Shared)) {
@@ -218,6 +267,9 @@ impl Copy {
     /// written.
     #[inline]
     pub fn run(&self, context: &Context, stream: &Arc<Stream>) -> Result<()> {
+        if !self.is_local_to(context) {
+            return self.run_across(context, stream);
+        }
         let Extent { width, height, depth } = self.extent;
         let largest_upload = match self.places {
             (Place::Pageable, Place::Video) => Work::LARGEST_UPLOAD as u64,
@@ -239,7 +291,7 @@ impl Copy {
         self.run_in_steps(context, stream)
     }
 
-    fn run_in_steps(&self, context: &Context, stream: &Arc<Stream>) -> Result<()> {
+    pub(super) fn run_in_steps(&self, context: &Context, stream: &Arc<Stream>) -> Result<()> {
         if let Some(mut steps) = self.steps() {
             return steps.try_for_each(|step| stream.push(&step).map(drop));
         }
@@ -308,7 +360,7 @@ fn packed(buffer: &Memory, tile: &Tile) -> Surface {
     Surface::Pitched { address: buffer.address(), pitch: tile.width }
 }
 
-fn transfer(to: Surface, from: Surface, tile: &Tile) -> Transfer {
+pub(super) fn transfer(to: Surface, from: Surface, tile: &Tile) -> Transfer {
     Transfer { from, to, width: tile.width, height: tile.height }
 }
 

@@ -37,6 +37,25 @@ impl Extents {
         range
     }
 
+    /// Takes whatever is free in a range, and tells whether anything was.
+    pub fn carve(&mut self, range: &Range<u64>) -> bool {
+        let mut has_carved = false;
+        while let Some((&start, &end)) = self.end_by_start.range(..range.end).next_back()
+            && end > range.start
+        {
+            self.remove(start..end);
+            let rests = [start..range.start, range.end..end];
+            rests.into_iter().filter(|rest| !rest.is_empty()).for_each(|rest| self.insert(rest));
+            has_carved = true;
+        }
+        has_carved
+    }
+
+    /// In the order of their addresses.
+    pub fn all(&self) -> impl DoubleEndedIterator<Item = Range<u64>> {
+        self.end_by_start.iter().map(|(&start, &end)| start..end)
+    }
+
     /// Whether exactly this range is free, as one piece.
     pub fn has(&self, range: &Range<u64>) -> bool {
         self.end_by_start.get(&range.start) == Some(&range.end)

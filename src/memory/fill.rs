@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::copy::LARGEST_STEP;
 use super::{Extent, Side};
+use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::hw::{self, Access};
 use crate::stream::{Stream, Work};
@@ -27,6 +28,7 @@ pub struct Fill {
 impl Fill {
     /// `height` rows of `width` elements of 1, 2 or 4 bytes. `None` if there is nothing to fill.
     pub fn new(
+        context: &Context,
         address: u64,
         pitch: u64,
         value: u32,
@@ -46,9 +48,9 @@ impl Fill {
         let to = Side { pitch: if height > 1 { pitch } else { 0 }, ..Side::device(address) };
         Error::InvalidValue
             .unless(address.is_multiple_of(element) && to.pitch.is_multiple_of(element))?;
-        let is_visible =
-            to.locate(&extent, Access::ReadWrite)?.is_some_and(|found| found.is_watched());
-        Ok(Some(Self { to, extent, value, element_bytes, is_visible }))
+        let found = to.locate(&extent, Access::ReadWrite)?.ok_or(Error::InvalidValue)?;
+        found.keeper().check(context, Access::ReadWrite)?;
+        Ok(Some(Self { to, extent, value, element_bytes, is_visible: found.is_watched() }))
     }
 
     pub fn steps(&self) -> impl Iterator<Item = Work<'static>> + use<> {

@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 
 use super::Extents;
 use crate::device::attributes::ALLOCATION_ALIGNMENT;
-use crate::error::Result;
-use crate::hw::{BIG_PAGE_BYTES, Gpu, Managed, Memory};
+use crate::error::{Error, Result};
+use crate::hw::{BIG_PAGE_BYTES, Gpu, Managed, Memory, Offer};
 
 /// Blocks are also aligned to this.
 const BLOCK_BYTES: u64 = BIG_PAGE_BYTES;
@@ -61,7 +61,7 @@ fn block_around(address: u64) -> Range<u64> {
 
 impl Heap {
     pub fn video(gpu: &'static Gpu) -> Arc<Self> {
-        Self::new(gpu, |gpu, bytes| Memory::video(gpu, bytes).map(Block::Mapped))
+        Self::new(gpu, |gpu, bytes| Memory::video_for_peers(gpu, bytes).map(Block::Mapped))
     }
 
     /// Video memory for arrays.
@@ -125,6 +125,18 @@ impl Piece {
         match &self.0 {
             Inner::Shared { address, .. } => (block_around(*address).start, BLOCK_BYTES),
             Inner::Own(block) => block.span(),
+        }
+    }
+
+    /// Lets other processes open the block that it lies in.
+    pub(super) fn offer(&self, gpu: &Gpu) -> Result<Offer> {
+        let offer = |block: &Block| match block {
+            Block::Mapped(memory) => Offer::of_block(gpu, memory),
+            Block::Managed(_) => Err(Error::InvalidValue),
+        };
+        match &self.0 {
+            Inner::Shared { heap, .. } => offer(&heap.state.lock().blocks[&self.block().0]),
+            Inner::Own(block) => offer(block),
         }
     }
 }

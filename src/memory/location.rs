@@ -2,8 +2,10 @@
 
 use std::path::Path;
 
+use crate::context::Context;
 use crate::device::Device;
 use crate::error::{Error, Result};
+use crate::handle::Handle;
 use crate::hw::Access;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +50,9 @@ impl Location {
     }
 }
 
+/// One processor's new right.
+pub type Grant = (Location, Option<Access>);
+
 /// What each processor may do with some memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Rights {
@@ -71,6 +76,10 @@ impl Rights {
             readers: set(self.readers, access.is_some()),
             writers: set(self.writers, access == Some(Access::ReadWrite)),
         }
+    }
+
+    pub fn after(self, grants: &[Grant]) -> Self {
+        grants.iter().fold(self, |rights, &(location, access)| rights.with(location, access))
     }
 
     #[inline]
@@ -98,5 +107,42 @@ impl Rights {
 
     pub fn in_common(self, other: Self) -> Self {
         Self { readers: self.readers & other.readers, writers: self.writers & other.writers }
+    }
+}
+
+/// Whose some memory is, as far as that decides which contexts can reach it.
+#[derive(Clone, Copy, Debug)]
+pub struct Keeper {
+    pub device: &'static Device,
+    /// Null if the memory outlives every context.
+    pub context: Handle,
+    pub rights: Rights,
+    /// Whether peer access to the context extends to it.
+    pub is_seen_by_peers: bool,
+}
+
+impl Keeper {
+    /// Of memory that only a context's own device has mapped.
+    pub fn private(context: &Context) -> Self {
+        let rights = Rights::only(Location::Device(context.device));
+        Self { device: context.device, context: context.handle, rights, is_seen_by_peers: false }
+    }
+
+    #[inline]
+    pub fn admits(&self, user: &Context, access: Access) -> bool {
+        self.rights.allow(Location::Device(user.device), access)
+            || self.is_seen_by_peers && user.has_peer_access_to(self.context)
+    }
+
+    /// Like `admits`, with the error of a call that only the user's own GPU can carry out.
+    #[inline]
+    pub fn check(&self, user: &Context, access: Access) -> Result<()> {
+        match self.admits(user, access) {
+            true => Ok(()),
+            false => Err(Error::InvalidValue.because(format_args!(
+                "{:?} has no {access:?} access to this memory",
+                user.device
+            ))),
+        }
     }
 }

@@ -1,24 +1,31 @@
 //! Memory as the program sees it: allocations, and copies between them.
 
 mod copy;
+mod copy_across;
 mod extents;
 mod fill;
 mod heap;
+pub mod ipc;
 mod location;
 pub mod managed;
+mod physical;
+pub mod pool;
 mod registered;
 mod registry;
 mod staging;
+pub mod virtual_memory;
 
 pub use self::copy::{Copy, Extent, Side};
+pub use self::copy_across::in_order_with;
 pub use self::extents::Extents;
 pub use self::fill::Fill;
 pub use self::heap::{Heap, Piece};
-pub use self::location::{Location, Rights};
+pub use self::location::{Grant, Keeper, Location, Rights};
+pub use self::physical::{Mapped, Origin};
 pub use self::registered::{register, unregister};
 pub use self::registry::{
-    Allocation, Backing, Kind, change, covering, describe_surroundings, find, free_all_of, insert,
-    remove,
+    Allocation, Backing, Kind, Traits, change, covering, describe_surroundings, find, free_all_of,
+    insert, remove,
 };
 pub use self::staging::Staging;
 use crate::context::Context;
@@ -26,7 +33,8 @@ use crate::error::{Error, Result};
 
 pub fn allocate(context: &Context, bytes: u64) -> Result<u64> {
     Error::InvalidValue.unless(bytes > 0)?;
-    Ok(publish(context, Kind::Device, context.video_heap.allocate(bytes)?, bytes))
+    let piece = pool::making_room(|| context.video_heap.allocate(bytes))?;
+    Ok(publish(context, Kind::Device, piece, bytes))
 }
 
 /// `flags` are those of `cuMemHostAlloc`.
@@ -44,14 +52,16 @@ fn publish(context: &Context, kind: Kind, piece: Piece, bytes: u64) -> u64 {
 }
 
 /// Frees the allocation that starts at `base`, if `may_free` accepts its kind. As in CUDA, this
-/// first waits for all the work of the allocation's context.
+/// first waits for all the work of the allocation's context, and of its peers.
 pub fn free(base: u64, may_free: impl Fn(Kind) -> bool) -> Result<()> {
     let allocation = find(base)
         .filter(|found| found.base == base && may_free(found.kind) && !found.context.is_null());
     let allocation = allocation
         .ok_or_else(|| Error::InvalidValue.because(format_args!("cannot free {base:#x}")))?;
     if !crate::device::is_exiting() {
-        Context::get(allocation.context)?.synchronize()?;
+        let context = Context::get(allocation.context)?;
+        context.synchronize()?;
+        context.wait_for_peers();
         return remove(base).map(drop).ok_or(Error::InvalidValue);
     }
     // At exit the work may wait for something that will never come.

@@ -1,10 +1,14 @@
 //! Which allocation an address belongs to. All contexts and devices share one address space.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+use std::sync::Arc;
 
 use parking_lot::RwLock;
 
-use super::{Location, Piece, Rights};
+use super::ipc::Exported;
+use super::pool::Pool;
+use super::{Keeper, Location, Piece, Rights};
 use crate::context::Context;
 use crate::device::Device;
 use crate::error::{Error, Result};
@@ -29,12 +33,35 @@ pub enum Kind {
         access: Access,
     },
     Managed,
+    /// Opened from another process's handle.
+    Imported,
+    /// Mapped by the program itself.
+    Mapped(Traits),
+    Pooled {
+        pool: Handle,
+        traits: Traits,
+    },
+}
+
+/// What the program chose for the physical memory of a mapping or a pool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Traits {
+    pub is_on_host: bool,
+    pub is_shareable: bool,
 }
 
 impl Kind {
-    /// Whether the CPU can read it at the same address.
+    pub fn traits(self) -> Option<Traits> {
+        match self {
+            Self::Mapped(traits) | Self::Pooled { traits, .. } => Some(traits),
+            _ => None,
+        }
+    }
+
+    /// Whether it is system memory.
     pub fn is_on_host(self) -> bool {
         matches!(self, Self::Pinned { .. } | Self::Registered { .. })
+            || self.traits().is_some_and(|traits| traits.is_on_host)
     }
 }
 
@@ -86,6 +113,18 @@ impl Allocation {
         self.kind.is_on_host() || self.kind == Kind::Managed || self.syncs_memory_operations
     }
 
+    /// Whether it is system memory that the CPU may use at the same address.
+    pub fn is_open_to_cpu(&self, access: Access) -> bool {
+        self.kind.is_on_host() && self.rights.allow(Location::HOST, access)
+    }
+
+    #[inline]
+    pub fn keeper(&self) -> Keeper {
+        let Self { device, context, rights, kind, .. } = *self;
+        let is_seen_by_peers = matches!(kind, Kind::Device | Kind::Variable);
+        Keeper { device, context, rights, is_seen_by_peers }
+    }
+
     pub fn end(&self) -> u64 {
         self.base + self.bytes
     }
@@ -96,6 +135,14 @@ pub enum Backing {
     /// Nothing: the memory belongs to whoever inserted the allocation.
     Borrowed,
     Piece(Piece),
+    Exported(Box<Exported>),
+    /// Whoever removes the allocation gives it back to the pool.
+    Pooled(Arc<Pool>),
+    /// Another process's memory, which stays until it has been removed as often as it was opened.
+    Opened {
+        count: u64,
+        mapping: Box<dyn Send + Sync>,
+    },
     Other(Box<dyn Send + Sync>),
 }
 
@@ -116,21 +163,63 @@ pub fn insert(allocation: Allocation, backing: Backing) {
 }
 
 pub fn remove(base: u64) -> Option<Backing> {
+    remove_if(base, |_| true).ok().map(|(_, backing)| backing)
+}
+
+/// Of two threads that race to remove the allocation that starts at `base`, one gets it.
+pub fn remove_if(
+    base: u64,
+    may_remove: impl Fn(&Allocation) -> bool,
+) -> Result<(Allocation, Backing)> {
     let mut registry = REGISTRY.write();
-    let (allocation, backing) = registry.live.remove(&base)?;
+    let removed = match registry.live.get_mut(&base).filter(|(found, _)| may_remove(found)) {
+        Some((found, Backing::Opened { count: count @ 2.., .. })) => {
+            *count -= 1;
+            return Ok((*found, Backing::Borrowed));
+        }
+        Some(_) => registry.live.remove(&base),
+        None => None,
+    };
+    let (allocation, backing) = removed
+        .ok_or_else(|| Error::InvalidValue.because(format_args!("cannot free {base:#x}")))?;
     if registry.freed.len() == FREED_REMEMBERED {
         registry.freed.pop_front();
     }
     registry.freed.push_back(allocation);
-    Some(backing)
+    Ok((allocation, backing))
 }
 
 /// Changes the allocation that holds `address`, but not its place.
 pub fn change(address: u64, change: impl FnOnce(&mut Allocation)) -> Result<()> {
+    change_with_backing(address, |allocation, _| change(allocation))
+}
+
+pub(super) fn change_with_backing<T>(
+    address: u64,
+    change: impl FnOnce(&mut Allocation, &mut Backing) -> T,
+) -> Result<T> {
     let mut registry = REGISTRY.write();
-    let found =
-        registry.live.range_mut(..=address).next_back().map(|(_, (allocation, _))| allocation);
-    found.filter(|found| address < found.end()).map(change).ok_or(Error::InvalidValue)
+    match registry.live.range_mut(..=address).next_back() {
+        Some((_, (found, backing))) if address < found.end() => Ok(change(found, backing)),
+        _ => Err(Error::InvalidValue),
+    }
+}
+
+/// Counts one more opening of an allocation, if it is still there.
+pub(super) fn reopen(known: &Allocation) -> bool {
+    let count = |found: &mut Allocation, backing: &mut Backing| match backing {
+        Backing::Opened { count, .. } if found.id == known.id => {
+            *count += 1;
+            true
+        }
+        _ => false,
+    };
+    change_with_backing(known.base, count).unwrap_or(false)
+}
+
+/// For the allocations that start in `span`.
+pub(super) fn set_rights(span: Range<u64>, rights: Rights) {
+    REGISTRY.write().live.range_mut(span).for_each(|(_, (own, _))| own.rights = rights);
 }
 
 pub fn free_all_of(context: Handle) {
@@ -153,15 +242,30 @@ pub fn find(address: u64) -> Option<Allocation> {
 }
 
 /// The allocation at `address`, which must hold `bytes` from there on. `None` if there is none.
+/// Mappings that touch count as one, with the rights that they have in common.
 #[inline]
 pub fn covering(address: u64, bytes: u64) -> Result<Option<Allocation>> {
     match find(address) {
-        Some(found) if bytes > found.end() - address => Err(Error::InvalidValue.because(format_args!(
-            "{bytes} bytes at {address:#x} run past the end of the allocation of {} bytes at {:#x}",
-            found.bytes, found.base
-        ))),
+        Some(found) if bytes > found.end() - address => extend(found, address, bytes).map(Some),
         found => Ok(found),
     }
+}
+
+#[cold]
+fn extend(mut found: Allocation, address: u64, bytes: u64) -> Result<Allocation> {
+    let is_mapping = |own: &Allocation| matches!(own.kind, Kind::Mapped(_));
+    while bytes > found.end() - address {
+        let Some(next) = find(found.end()).filter(|next| is_mapping(&found) && is_mapping(next))
+        else {
+            return Err(Error::InvalidValue.because(format_args!(
+                "{bytes} bytes at {address:#x} run past the end of the allocation of {} bytes at {:#x}",
+                found.bytes, found.base
+            )));
+        };
+        (found.bytes, found.rights) =
+            (found.bytes + next.bytes, found.rights.in_common(next.rights));
+    }
+    Ok(found)
 }
 
 /// Where an address lies, in terms of the nearest allocation, live or lately freed.

@@ -269,6 +269,15 @@ impl Turn<'_> {
         Ok(marker)
     }
 
+    /// Some of what a step queued now would follow. Unlike `snapshot`, this queues nothing.
+    pub fn predecessors(&self) -> Marker {
+        let mut marker = self.state.marker(self.stream.last());
+        marker.merge(&self.state.passed);
+        let leaders = self.stream.scheduler.leaders_of(self.stream.role);
+        leaders.for_each(|timeline| marker.add(timeline.last()));
+        marker
+    }
+
     /// Whether a step queued now would have nothing to wait for.
     pub fn is_clear(&mut self) -> bool {
         self.add_implicit_waits();

@@ -197,8 +197,8 @@ impl Array {
             && origin[0].is_multiple_of(unit)
             && extent.width.is_multiple_of(unit);
         match (fits, extent.is_empty()) {
-            (_, true) => Ok(Side::image(window)),
-            (true, _) => Ok(Side::image(window.moved_by(origin))),
+            (_, true) => Ok(Side::image(window, self.context)),
+            (true, _) => Ok(Side::image(window.moved_by(origin), self.context)),
             _ => Err(Error::InvalidValue
                 .because(format_args!("{extent:?} at {origin:?} does not fit the array"))),
         }

@@ -134,6 +134,7 @@ word!(
     attr2 {
         ZBC = 1:0 { PREFER_NO_ZBC = 1 },
         GPU_CACHEABLE = 3:2 { YES = 1, NO = 2 },
+        FIXED_NUMA_NODE_ID = 7:7,
         PAGE_SIZE_HUGE = 21:20 { HUGE_2MB = 1 },
     }
 );

@@ -266,6 +266,11 @@ requests!(Control::COMMAND {
     ReadMmuFaultInfo = DEBUG_READ_MMU_FAULT_INFO,
 });
 
+impl ImportObjectsFromFd {
+    /// In `object_types`: the slot is empty.
+    pub const TYPE_NONE: u8 = 0;
+}
+
 impl ExportObject {
     pub const TYPE_RM: u32 = 1;
 }

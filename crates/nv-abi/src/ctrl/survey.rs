@@ -126,8 +126,8 @@ impl GetTimeCorrelation {
 pub mod surface_info {
     numbers! { ATTRS = 1, PHYS_SIZE_LO = 2, PHYS_SIZE_HI = 3, PHYS_SIZE = 7, ADDR_SPACE_TYPE = 9 }
 
-/// [`PHYS_SIZE`] counts these.
-pub const PHYS_SIZE_UNIT: u64 = 0x1000;
+    /// [`PHYS_SIZE`] counts these.
+    pub const PHYS_SIZE_UNIT: u64 = 0x1000;
 }
 
 pub mod bus_info {

@@ -1,0 +1,194 @@
+//! Memory pools, and allocating and freeing in stream order.
+
+use std::ffi::c_void;
+use std::os::fd::RawFd;
+
+use super::envelope::Envelope;
+use super::location::{AccessDescription, LocationArg, OriginArg, access_flags, check_descriptor};
+use super::prelude::*;
+use crate::memory::Location;
+use crate::memory::pool::{self, Pool};
+
+/// `CUmemPoolProps`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct PoolProperties {
+    pub origin: OriginArg,
+    /// 0 for no limit.
+    pub most_bytes: u64,
+    _usage_and_reserved: [u8; 56],
+}
+
+// `CUmemPool_attribute`.
+const FOLLOW_EVENT_DEPENDENCIES: u32 = 1;
+const ALLOW_OPPORTUNISTIC: u32 = 2;
+const ALLOW_INTERNAL_DEPENDENCIES: u32 = 3;
+const RELEASE_THRESHOLD: u32 = 4;
+const RESERVED_NOW: u32 = 5;
+const RESERVED_HIGHEST: u32 = 6;
+const USED_NOW: u32 = 7;
+const USED_HIGHEST: u32 = 8;
+
+#[entry(cuMemAllocAsync_ptsz)]
+fn cuMemAllocAsync(out: Out<u64>, bytes: u64, stream: StreamArg) -> Result<()> {
+    let queue = stream.get()?;
+    allocate(out, bytes, &Pool::current_at(Location::Device(queue.context.device))?, &queue)
+}
+
+#[entry(cuMemAllocFromPoolAsync_ptsz)]
+fn cuMemAllocFromPoolAsync(
+    out: Out<u64>,
+    bytes: u64,
+    pool: Handle,
+    stream: StreamArg,
+) -> Result<()> {
+    allocate(out, bytes, &*Pool::get(pool)?, &stream.get()?)
+}
+
+fn allocate(out: Out<u64>, bytes: u64, pool: &std::sync::Arc<Pool>, queue: &Queue) -> Result<()> {
+    out.required()?.set(if bytes == 0 { 0 } else { pool.allocate(bytes, queue.stream())? })
+}
+
+#[entry(cuMemFreeAsync_ptsz)]
+fn cuMemFreeAsync(address: u64, stream: StreamArg) -> Result<()> {
+    let queue = stream.get()?;
+    if address == 0 { Ok(()) } else { pool::free_in_order(address, &queue.context, queue.stream()) }
+}
+
+#[entry]
+fn cuMemPoolCreate(out: Out<Handle>, properties: In<PoolProperties>) -> Result<()> {
+    let (out, properties) = (out.required()?, properties.get()?);
+    let limit = if properties.most_bytes == 0 { u64::MAX } else { properties.most_bytes };
+    out.set(Pool::create(properties.origin.of_pool()?, limit)?.handle)
+}
+
+#[entry]
+fn cuMemPoolDestroy(pool: Handle) -> Result<()> {
+    Pool::get(pool)?.destroy()
+}
+
+#[entry]
+fn cuMemPoolTrimTo(pool: Handle, keep_bytes: u64) -> Result<()> {
+    Pool::get(pool).map(|pool| pool.trim(keep_bytes))
+}
+
+fn of_device(device: DeviceArg) -> Result<Location> {
+    LocationArg { kind: LocationArg::DEVICE, id: device.0 }.value()
+}
+
+fn of_kind(location: In<LocationArg>, kind: u32) -> Result<Location> {
+    Ok(OriginArg { kind, location: *location.get()?, ..Default::default() }.of_pool()?.location)
+}
+
+#[entry]
+fn cuDeviceGetDefaultMemPool(out: Out<Handle>, device: DeviceArg) -> Result<()> {
+    out.set(Pool::default_at(Location::Device(device.get()?))?.handle)
+}
+
+#[entry]
+fn cuDeviceGetMemPool(out: Out<Handle>, device: DeviceArg) -> Result<()> {
+    out.set(Pool::current_at(of_device(device)?)?.handle)
+}
+
+#[entry]
+fn cuDeviceSetMemPool(device: DeviceArg, pool: Handle) -> Result<()> {
+    Pool::get(pool)?.make_current_at(of_device(device)?)
+}
+
+#[entry]
+fn cuMemGetDefaultMemPool(out: Out<Handle>, location: In<LocationArg>, kind: u32) -> Result<()> {
+    out.set(Pool::default_at(of_kind(location, kind)?)?.handle)
+}
+
+#[entry]
+fn cuMemGetMemPool(out: Out<Handle>, location: In<LocationArg>, kind: u32) -> Result<()> {
+    out.set(Pool::current_at(of_kind(location, kind)?)?.handle)
+}
+
+#[entry]
+fn cuMemSetMemPool(location: In<LocationArg>, kind: u32, pool: Handle) -> Result<()> {
+    Pool::get(pool)?.make_current_at(of_kind(location, kind)?)
+}
+
+#[entry]
+fn cuMemPoolGetAttribute(pool: Handle, attribute: u32, out: Out<c_void>) -> Result<()> {
+    let (settings, usage) = Pool::get(pool)?.status();
+    let (flag, size) =
+        (|is_on| out.cast().set(i32::from(is_on)), |bytes: u64| out.cast().set(bytes));
+    match attribute {
+        FOLLOW_EVENT_DEPENDENCIES => flag(settings.follows_events),
+        ALLOW_OPPORTUNISTIC => flag(settings.is_opportunistic),
+        ALLOW_INTERNAL_DEPENDENCIES => flag(settings.may_add_waits),
+        RELEASE_THRESHOLD => size(settings.release_threshold),
+        RESERVED_NOW => size(usage.reserved.now),
+        RESERVED_HIGHEST => size(usage.reserved.highest),
+        USED_NOW => size(usage.used.now),
+        USED_HIGHEST => size(usage.used.highest),
+        _ => Err(Error::InvalidValue),
+    }
+}
+
+#[entry]
+fn cuMemPoolSetAttribute(pool: Handle, attribute: u32, value: In<c_void>) -> Result<()> {
+    let flag = || value.cast::<i32>().get().map(|&value| value != 0);
+    let size = || value.cast::<u64>().get().copied();
+    Pool::get(pool)?.change(|settings, usage| {
+        match attribute {
+            FOLLOW_EVENT_DEPENDENCIES => settings.follows_events = flag()?,
+            ALLOW_OPPORTUNISTIC => settings.is_opportunistic = flag()?,
+            ALLOW_INTERNAL_DEPENDENCIES => settings.may_add_waits = flag()?,
+            RELEASE_THRESHOLD => settings.release_threshold = size()?,
+            RESERVED_HIGHEST if size()? == 0 => usage.reserved.forget_highest(),
+            USED_HIGHEST if size()? == 0 => usage.used.forget_highest(),
+            _ => return Err(Error::InvalidValue),
+        }
+        Ok(())
+    })
+}
+
+#[entry]
+fn cuMemPoolSetAccess(
+    pool: Handle,
+    descriptions: In<AccessDescription>,
+    count: usize,
+) -> Result<()> {
+    Pool::get(pool)?.set_access(&AccessDescription::grants(descriptions.slice(count)?)?)
+}
+
+#[entry]
+fn cuMemPoolGetAccess(out: Out<u32>, pool: Handle, location: In<LocationArg>) -> Result<()> {
+    out.set(access_flags(Pool::get(pool)?.access_of(location.get()?.value()?)))
+}
+
+#[entry]
+fn cuMemPoolExportToShareableHandle(
+    out: Out<RawFd>,
+    pool: Handle,
+    handle_type: u32,
+    flags: u64,
+) -> Result<()> {
+    check_descriptor(handle_type, flags)?;
+    out.required()?.set(Pool::get(pool)?.export()?)
+}
+
+#[entry]
+fn cuMemPoolImportFromShareableHandle(
+    out: Out<Handle>,
+    fd: usize,
+    handle_type: u32,
+    flags: u64,
+) -> Result<()> {
+    check_descriptor(handle_type, flags)?;
+    out.required()?.set(Pool::import(fd as RawFd)?.handle)
+}
+
+#[entry]
+fn cuMemPoolExportPointer(out: Out<Envelope>, address: u64) -> Result<()> {
+    out.set(Envelope::seal(Envelope::POOL_POINTER, &Pool::export_pointer(address)?))
+}
+
+#[entry]
+fn cuMemPoolImportPointer(out: Out<u64>, pool: Handle, data: In<Envelope>) -> Result<()> {
+    let ticket = data.get()?.open(Envelope::POOL_POINTER).ok_or(Error::InvalidValue)?;
+    out.required()?.set(Pool::get(pool)?.import_pointer(ticket)?)
+}

@@ -1,0 +1,123 @@
+//! Virtual memory management: addresses and physical memory, which the program joins itself.
+
+use std::os::fd::RawFd;
+
+use super::location::{AccessDescription, LocationArg, OriginArg, access_flags, check_descriptor};
+use super::prelude::*;
+use crate::memory::virtual_memory::{self, GRANULARITY};
+use crate::memory::{self, Kind};
+
+/// `CUmemAllocationProp`.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+struct Properties {
+    origin: OriginArg,
+    /// Only a wish: what the handle reports is what was granted.
+    compression: u8,
+    is_for_rdma: u8,
+    usage: u16,
+    _reserved: [u8; 4],
+}
+
+/// `CU_MEM_ALLOC_GRANULARITY_RECOMMENDED`, the last of its kind.
+const RECOMMENDED: u32 = 1;
+
+#[entry]
+fn cuMemGetAllocationGranularity(
+    out: Out<u64>,
+    properties: In<Properties>,
+    option: u32,
+) -> Result<()> {
+    Error::InvalidValue.unless(!properties.is_null() && option <= RECOMMENDED)?;
+    out.set(GRANULARITY)
+}
+
+#[entry]
+fn cuMemAddressReserve(
+    out: Out<u64>,
+    bytes: u64,
+    alignment: u64,
+    hint: u64,
+    flags: u64,
+) -> Result<()> {
+    Error::InvalidValue.unless(flags == 0)?;
+    out.required()?.set(virtual_memory::reserve(bytes, alignment, hint)?)
+}
+
+#[entry]
+fn cuMemAddressFree(address: u64, bytes: u64) -> Result<()> {
+    virtual_memory::unreserve(address, bytes)
+}
+
+#[entry]
+fn cuMemCreate(out: Out<Handle>, bytes: u64, properties: In<Properties>, flags: u64) -> Result<()> {
+    let (out, properties) = (out.required()?, properties.get()?);
+    let is_plain = properties.usage == 0 && properties.origin.windows_data == 0;
+    Error::InvalidValue.unless(flags == 0 && is_plain)?;
+    let origin = properties.origin.get()?;
+    if properties.is_for_rdma != 0 {
+        return Err(Error::InvalidDevice.because("GPUDirect RDMA is not supported"));
+    }
+    out.set(virtual_memory::create(origin, bytes)?)
+}
+
+#[entry]
+fn cuMemGetAllocationPropertiesFromHandle(out: Out<Properties>, handle: Handle) -> Result<()> {
+    out.set(Properties { origin: virtual_memory::origin_of(handle)?.into(), ..Default::default() })
+}
+
+#[entry]
+fn cuMemRetainAllocationHandle(out: Out<Handle>, address: u64) -> Result<()> {
+    out.required()?.set(virtual_memory::retain(address)?)
+}
+
+#[entry]
+fn cuMemRelease(handle: Handle) -> Result<()> {
+    virtual_memory::release(handle)
+}
+
+#[entry]
+fn cuMemMap(address: u64, bytes: u64, offset: u64, handle: Handle, flags: u64) -> Result<()> {
+    Error::InvalidValue.unless(flags == 0)?;
+    virtual_memory::map(address, bytes, offset, handle)
+}
+
+#[entry]
+fn cuMemUnmap(address: u64, bytes: u64) -> Result<()> {
+    virtual_memory::unmap(address, bytes)
+}
+
+#[entry]
+fn cuMemSetAccess(
+    address: u64,
+    bytes: u64,
+    descriptions: In<AccessDescription>,
+    count: usize,
+) -> Result<()> {
+    let grants = AccessDescription::grants(descriptions.slice(count)?);
+    virtual_memory::set_access(address, bytes, &grants.or(Err(Error::InvalidValue))?)
+}
+
+#[entry]
+fn cuMemGetAccess(out: Out<u64>, location: In<LocationArg>, address: u64) -> Result<()> {
+    let (user, found) = (location.get()?.get()?, memory::find(address).ok_or(Error::InvalidValue)?);
+    let is_mapping = matches!(found.kind, Kind::Mapped(_));
+    out.set(access_flags(found.rights.of(user).filter(|_| is_mapping)).into())
+}
+
+#[entry]
+fn cuMemExportToShareableHandle(
+    out: Out<RawFd>,
+    handle: Handle,
+    handle_type: u32,
+    flags: u64,
+) -> Result<()> {
+    check_descriptor(handle_type, flags)?;
+    out.required()?.set(virtual_memory::export(handle)?)
+}
+
+#[entry]
+fn cuMemImportFromShareableHandle(out: Out<Handle>, fd: usize, handle_type: u32) -> Result<()> {
+    check_descriptor(handle_type, 0)?;
+    out.required()?.set(virtual_memory::import(fd as RawFd)?)
+}

@@ -1,0 +1,119 @@
+//! Copies that touch another device's memory.
+//!
+//! A side that the stream's device has not mapped is read or written by a context that has, on a
+//! stream made for this one copy, so that it waits for nothing but the copy's own stream. If no one
+//! context reaches both sides, the data goes through two pinned buffers in turn.
+
+use std::sync::Arc;
+
+use super::copy::{Copy, transfer};
+use super::{Keeper, Location};
+use crate::MIB;
+use crate::context::{Context, primary};
+use crate::device::Device;
+use crate::error::{Error, Result};
+use crate::hw::{Access, Engine, Surface};
+use crate::marker::Marker;
+use crate::stream::{Role, Stream, Work};
+
+/// A copy through the host has about this many pieces, so that many such copies fit in a queue.
+const PIECES: u64 = 16;
+const BUFFER_BYTES: std::ops::RangeInclusive<u64> = MIB..=32 * MIB;
+
+/// Runs `work`, which queues on `stream`, in order with the legacy streams of other contexts.
+pub fn in_order_with(
+    others: &[&Context],
+    stream: &Arc<Stream>,
+    work: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let others = others.iter().filter(|other| !Arc::ptr_eq(&other.scheduler, &stream.scheduler));
+    others.clone().try_for_each(|other| follow(stream, &other.legacy))?;
+    work()?;
+    others.into_iter().try_for_each(|other| follow(&other.legacy, stream))
+}
+
+fn follow(stream: &Arc<Stream>, leader: &Arc<Stream>) -> Result<()> {
+    if Arc::ptr_eq(stream, leader) {
+        return Ok(());
+    }
+    let marker = leader.turn_now().snapshot()?;
+    stream.turn()?.wait_for_outside(&marker)
+}
+
+/// A stream of `context` that is as far as `stream`: that one itself, if it can be.
+fn fork(context: &Context, stream: &Arc<Stream>) -> Result<Arc<Stream>> {
+    if Arc::ptr_eq(&context.scheduler, &stream.scheduler) {
+        return Ok(stream.clone());
+    }
+    let helper = Stream::new(&context.scheduler, Role::NonBlocking, 0)?;
+    follow(&helper, stream).map(|()| helper)
+}
+
+impl Keeper {
+    /// A context that has the memory mapped. A primary one is made if there is no other.
+    fn find_user(&self, access: Access) -> Result<Arc<Context>> {
+        let is_user = |device| self.rights.allow(Location::Device(device), access);
+        let owner = Context::get(self.context).ok().map(|owner| owner.clone());
+        let found = owner.or_else(|| Context::all().into_iter().find(|any| is_user(any.device)));
+        found.map(Ok).unwrap_or_else(|| {
+            let device = Device::all().iter().find(|&any| is_user(any));
+            let primary = primary::of(device.ok_or(Error::InvalidValue)?);
+            primary.retain()?;
+            Ok(Context::get(primary.handle)?.clone())
+        })
+    }
+}
+
+impl Copy {
+    pub(super) fn run_across(mut self, context: &Context, stream: &Arc<Stream>) -> Result<()> {
+        self.leave_unmapped_host_memory_to_cpu(context);
+        // As in CUDA, a copy on the legacy stream keeps order with those of the memory's contexts.
+        let keepers = self.sides().filter_map(|(keeper, _)| keeper);
+        let owners: Vec<_> = keepers
+            .filter(|keeper| stream.role == Role::Legacy && keeper.device != context.device)
+            .filter_map(|keeper| Context::get(keeper.context).ok())
+            .collect();
+        let owners: Vec<&Context> = owners.iter().map(|owner| &***owner).collect();
+        in_order_with(&owners, stream, || self.run_by_users(context, stream))
+    }
+
+    fn run_by_users(&self, context: &Context, stream: &Arc<Stream>) -> Result<()> {
+        let stand_in = |(keeper, access): (Option<Keeper>, Access)| {
+            let unmapped = keeper.filter(|keeper| !keeper.admits(context, access));
+            unmapped.map(|keeper| keeper.find_user(access)).transpose()
+        };
+        let stand_ins = self.sides().map(stand_in).collect::<Result<Vec<_>>>()?;
+        let [reader, writer] = [0, 1].map(|side| stand_ins[side].as_deref().unwrap_or(context));
+        let Some(sole) = [reader, writer].into_iter().find(|user| self.is_within_reach(user))
+        else {
+            return self.bounce(reader, writer, stream);
+        };
+        let helper = fork(sole, stream)?;
+        self.run_in_steps(sole, &helper)?;
+        follow(stream, &helper)
+    }
+
+    fn bounce(&self, reader: &Context, writer: &Context, stream: &Arc<Stream>) -> Result<()> {
+        let total = self.extent.width * self.extent.height * self.extent.depth;
+        let bytes = (total / PIECES).clamp(*BUFFER_BYTES.start(), *BUFFER_BYTES.end()).min(total);
+        let buffers = [writer.pinned_heap.allocate(bytes)?, writer.pinned_heap.allocate(bytes)?];
+        let (down, up) = (fork(reader, stream)?, fork(writer, stream)?);
+        let push_after = |on: &Arc<Stream>, marker: &Marker, work| {
+            let mut turn = on.turn()?;
+            turn.wait_for(marker)?;
+            turn.push(&work).map(Marker::from)
+        };
+        let mut emptied = [Marker::default(), Marker::default()];
+        let outcome =
+            self.extent.tiles(bytes).zip([0, 1].into_iter().cycle()).try_for_each(|(tile, n)| {
+                let buffer = Surface::Pitched { address: buffers[n].address(), pitch: tile.width };
+                let fill = transfer(buffer, self.from.surface(&tile), &tile);
+                let filled = push_after(&down, &emptied[n], Work::Copy(Engine::Download, fill))?;
+                let empty = transfer(self.to.surface(&tile), buffer, &tile);
+                emptied[n] = push_after(&up, &filled, Work::Copy(Engine::Upload, empty))?;
+                Ok(())
+            });
+        writer.retire_after([down.last(), up.last()].into_iter().collect(), buffers);
+        outcome.and_then(|()| follow(stream, &up))
+    }
+}

@@ -1,0 +1,92 @@
+//! Allocations of `cuMemAlloc` that other processes open by a handle. What is shared is the block
+//! that the allocation lies in, of which the importer maps only the pages that it touches.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::{Allocation, Backing, Kind, Location, Piece, Rights, find, registry};
+use crate::context::Context;
+use crate::device::Device;
+use crate::error::{Error, Result};
+use crate::hw::{Access, BIG_PAGE_BYTES, MemoryWindow, Offer, PAGE_BYTES, Reservation, Ticket};
+
+/// What has been opened. An entry that no longer matches the registry has been closed.
+static OPENED: Mutex<Vec<(MemoryTicket, Allocation)>> = Mutex::new(Vec::new());
+
+#[derive(Clone, Copy, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct MemoryTicket {
+    block: Ticket,
+    gpu: [u8; 16],
+    offset: u64,
+    bytes: u64,
+}
+
+pub struct Exported {
+    ticket: MemoryTicket,
+    // Dropped in this order, so that the handle never opens the pages' next user.
+    _offer: Offer,
+    _piece: Piece,
+}
+
+pub fn export(address: u64) -> Result<MemoryTicket> {
+    registry::change_with_backing(address, |allocation, backing| {
+        let offer = match (allocation.kind, &*backing) {
+            (_, Backing::Exported(exported)) => return Ok(exported.ticket),
+            (Kind::Device, Backing::Piece(piece)) => piece.offer(allocation.device.gpu)?,
+            _ => return Err(Error::InvalidValue.because("this is no memory of cuMemAlloc")),
+        };
+        let ticket = MemoryTicket {
+            block: offer.ticket(),
+            gpu: allocation.device.gpu.uuid,
+            offset: allocation.base - allocation.block.0,
+            bytes: allocation.bytes,
+        };
+        if let Backing::Piece(piece) = std::mem::replace(backing, Backing::Borrowed) {
+            *backing =
+                Backing::Exported(Box::new(Exported { ticket, _offer: offer, _piece: piece }));
+        }
+        allocation.syncs_memory_operations = true;
+        Ok(ticket)
+    })?
+}
+
+/// Maps the memory for the device of `context`, whichever device it lies on.
+pub fn open(context: &Context, ticket: MemoryTicket) -> Result<u64> {
+    let mut opened = OPENED.lock();
+    opened.retain(|(_, own)| find(own.base).is_some_and(|found| found.id == own.id));
+    let known =
+        opened.iter().find(|(own, mapped)| *own == ticket && mapped.context == context.handle);
+    if let Some((_, known)) = known.filter(|(_, known)| registry::reopen(known)) {
+        return Ok(known.base);
+    }
+
+    let home = Device::with_uuid(ticket.gpu)?;
+    // Only an allocation that has its block to itself is larger than half a big page.
+    let unit = if ticket.bytes > BIG_PAGE_BYTES / 2 { BIG_PAGE_BYTES } else { PAGE_BYTES };
+    let inside = ticket.offset % unit;
+    let (offset, bytes) = (ticket.offset - inside, (inside + ticket.bytes).next_multiple_of(unit));
+    let physical = ticket.block.redeem(home.gpu, false, offset + bytes)?;
+    let addresses = Reservation::new(bytes, unit)?;
+    let (start, base) = (addresses.address(), addresses.address() + inside);
+    let window = MemoryWindow::new(Arc::new(physical), offset, start, bytes)?;
+    window.allow(context.device.gpu, Some(Access::ReadWrite))?;
+
+    let allocation = Allocation {
+        device: home,
+        rights: Rights::only(Location::Device(context.device)),
+        block: (start, bytes),
+        syncs_memory_operations: true,
+        ..Allocation::new(context, Kind::Imported, base, ticket.bytes)
+    };
+    let mapping = Box::new((window, addresses));
+    registry::insert(allocation, Backing::Opened { count: 1, mapping });
+    opened.extend(find(base).map(|allocation| (ticket, allocation)));
+    Ok(base)
+}
+
+pub fn close(base: u64) -> Result<()> {
+    super::free(base, |kind| kind == Kind::Imported)
+}

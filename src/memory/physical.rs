@@ -1,0 +1,163 @@
+//! What virtual memory and pools have in common: physical memory at a location, rights to the
+//! windows on it, and descriptors for other processes.
+
+use std::os::fd::RawFd;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use zerocopy::{FromBytes, Immutable, IntoBytes, transmute};
+
+use super::{Grant, Location, Rights, Traits};
+use crate::device::Device;
+use crate::error::{Error, Result};
+use crate::hw::{Export, MemoryWindow, Physical};
+
+/// The kind of memory that the program asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Origin {
+    pub location: Location,
+    /// Whether it may be exported.
+    pub is_shareable: bool,
+}
+
+impl Origin {
+    /// The device that pointer queries name.
+    pub(super) fn device(self) -> &'static Device {
+        self.location.device().unwrap_or(&Device::all()[0])
+    }
+
+    pub(super) fn traits(self) -> Traits {
+        Traits { is_on_host: self.location.device().is_none(), is_shareable: self.is_shareable }
+    }
+
+    pub fn allocate(self, bytes: u64) -> Result<Physical> {
+        let gpu = self.device().gpu;
+        match self.location {
+            Location::Device(_) => Physical::video(gpu, bytes),
+            Location::Host { node: None } => Physical::host(gpu, bytes),
+            // The slots of a descriptor take only what came through one GPU.
+            Location::Host { node: Some(node) } if self.is_shareable => {
+                Physical::on_node(&[gpu], bytes, node)
+            }
+            Location::Host { node: Some(node) } => {
+                let gpus: Vec<_> = Device::all().iter().map(|device| device.gpu).collect();
+                Physical::on_node(&gpus, bytes, node)
+            }
+        }
+    }
+
+    /// Fails unless such memory can be mapped for every processor that is to get a right.
+    pub(super) fn check(self, grants: &[Grant]) -> Result<()> {
+        grants.iter().try_for_each(|&(user, access)| match (self.location, user) {
+            (Location::Device(_), Location::Host { .. }) => Err(Error::NotSupported),
+            (Location::Device(home), Location::Device(user))
+                if home != user && access.is_some() =>
+            {
+                Error::InvalidDevice.unless(user.gpu.link_to(home.gpu)?.has_access)
+            }
+            _ => Ok(()),
+        })
+    }
+
+    /// A descriptor with empty slots of `slot_bytes` each.
+    pub(super) fn export(
+        self,
+        purpose: Purpose,
+        slots: u16,
+        slot_bytes: u64,
+    ) -> Result<(Export, Label)> {
+        static EXPORTS: AtomicU32 = AtomicU32::new(0);
+        let gpu = self.device().gpu;
+        let node = match self.location {
+            Location::Device(_) => Label::NO_NODE,
+            Location::Host { node } => node.unwrap_or(0).into(),
+        };
+        let id = [std::process::id(), EXPORTS.fetch_add(1, Ordering::Relaxed)];
+        let label = Label { purpose, gpu: gpu.uuid, node, slot_bytes, id, unused: [0; 8] };
+        Error::InvalidValue.unless(self.is_shareable)?;
+        Ok((Export::new(gpu, slots, transmute!(label))?, label))
+    }
+
+    /// Opens what `export` made.
+    pub(super) fn import(purpose: Purpose, fd: RawFd) -> Result<(Self, Export, Label)> {
+        let first = &Device::all()[0];
+        let label: Label = transmute!(Export::label(first.gpu, fd)?);
+        if label.purpose != purpose {
+            return Err(Error::InvalidValue.because("the descriptor holds something else"));
+        }
+        let (location, device) = match u16::try_from(label.node) {
+            Ok(node) => (Location::Host { node: Some(node) }, first),
+            Err(_) => Device::with_uuid(label.gpu).map(|own| (Location::Device(own), own))?,
+        };
+        let origin = Self { location, is_shareable: false };
+        Ok((origin, Export::open(device.gpu, fd)?, label))
+    }
+}
+
+/// Says what a descriptor is for, and which version of its layout.
+pub(super) type Purpose = [u8; 16];
+
+/// Tells an export from the others that are open.
+pub(super) type ExportId = [u32; 2];
+
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(super) struct Label {
+    purpose: Purpose,
+    gpu: [u8; 16],
+    node: u64,
+    pub slot_bytes: u64,
+    pub id: ExportId,
+    unused: [u8; 8],
+}
+
+impl Label {
+    const NO_NODE: u64 = u64::MAX;
+}
+
+/// A window whose rights are known.
+pub struct Mapped {
+    pub window: MemoryWindow,
+    rights: Rights,
+}
+
+impl Mapped {
+    /// # Safety
+    /// The window must start where its memory does, and its reservations must outlive it.
+    pub unsafe fn new(window: MemoryWindow) -> Self {
+        Self { window, rights: Rights::default() }
+    }
+
+    pub fn rights(&self) -> Rights {
+        self.rights
+    }
+
+    pub fn set_rights(&mut self, rights: Rights) -> Result<()> {
+        for user in Device::all().iter().map(Location::Device).chain([Location::HOST]) {
+            let access = rights.of(user);
+            if access == self.rights.of(user) {
+                continue;
+            }
+            match user {
+                Location::Device(device) => self.window.allow(device.gpu, access),
+                // SAFETY: the caller of `new` vouched for this.
+                Location::Host { .. } => unsafe { self.window.allow_host(access) },
+            }?;
+            self.rights = self.rights.with(user, access);
+        }
+        Ok(())
+    }
+}
+
+/// Applies the grants to all of the windows, or to none.
+pub(super) fn grant(windows: &mut [&mut Mapped], grants: &[Grant]) -> Result<()> {
+    let before: Vec<_> = windows.iter().map(|mapped| mapped.rights).collect();
+    let outcome =
+        windows.iter_mut().try_for_each(|mapped| mapped.set_rights(mapped.rights.after(grants)));
+    if outcome.is_err() {
+        for (mapped, rights) in windows.iter_mut().zip(before) {
+            // This failure has been reported too, and the first is the one to return.
+            let _ = mapped.set_rights(rights);
+        }
+    }
+    outcome
+}

@@ -1,0 +1,92 @@
+//! Pools across processes. The descriptor of a pool has a slot for each chunk, so a pointer is
+//! just an offset. The importer maps the chunks of each pointer for as long as it has that pointer.
+
+use std::os::fd::RawFd;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::Pool;
+use super::arena::Arena;
+use super::stock::CHUNK_BYTES;
+use super::supply::slot;
+use crate::error::{Error, Result};
+use crate::hw::Export;
+use crate::memory::physical::{ExportId, Origin, Purpose};
+use crate::memory::{Allocation, Backing, Kind, find, registry};
+
+pub(super) const PURPOSE: Purpose = *b"ferrule pool 1  ";
+
+/// Names an allocation of an exported pool.
+#[derive(Clone, Copy, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct PointerTicket {
+    pool: ExportId,
+    allocation: u64,
+    offset: u64,
+    bytes: u64,
+}
+
+pub(super) struct Imports {
+    export: Export,
+    /// What its tickets say.
+    pool: ExportId,
+    pointers: Vec<(PointerTicket, Allocation, Weak<Mutex<Arena>>)>,
+}
+
+impl Imports {
+    pub fn arenas(&self) -> Vec<Arc<Mutex<Arena>>> {
+        self.pointers.iter().filter_map(|(_, _, arena)| arena.upgrade()).collect()
+    }
+}
+
+impl Pool {
+    pub fn export(&self) -> Result<RawFd> {
+        Error::InvalidValue.unless(self.origin.is_shareable)?;
+        self.supply(&mut self.state.lock())?.export(self.origin)
+    }
+
+    pub fn import(fd: RawFd) -> Result<Arc<Self>> {
+        let (origin, export, label) = Origin::import(PURPOSE, fd)?;
+        Self::new(origin, 0, Some(Imports { export, pool: label.id, pointers: Vec::new() }))
+    }
+
+    pub fn export_pointer(address: u64) -> Result<PointerTicket> {
+        let found = find(address).ok_or(Error::InvalidValue)?;
+        let Kind::Pooled { pool, .. } = found.kind else { return Err(Error::InvalidValue) };
+        let pool = Self::get(pool)?;
+        let state = &mut *pool.state.lock();
+        let supply = pool.supply(state)?;
+        let pool = supply.export_id().ok_or_else(|| {
+            Error::InvalidValue.because("a pointer can be exported only after its pool")
+        })?;
+        let offset = found.base - supply.arena.address();
+        Ok(PointerTicket { pool, allocation: found.id, offset, bytes: found.bytes })
+    }
+
+    pub fn import_pointer(&self, ticket: PointerTicket) -> Result<u64> {
+        let state = &mut *self.state.lock();
+        let imports = state.imports.as_mut().filter(|imports| imports.pool == ticket.pool);
+        let imports =
+            imports.ok_or_else(|| Error::InvalidValue.because("the pointer is another pool's"))?;
+        imports.pointers.retain(|(_, _, arena)| arena.strong_count() > 0);
+        let mut known = imports.pointers.iter().filter(|(own, ..)| *own == ticket);
+        if let Some((_, known, _)) = known.find(|(_, known, _)| registry::reopen(known)) {
+            return Ok(known.base);
+        }
+
+        let inside = ticket.offset % CHUNK_BYTES;
+        let bytes = (inside + ticket.bytes).next_multiple_of(CHUNK_BYTES);
+        let mut arena = Arena::new(bytes)?;
+        arena.back(&arena.missing(&(0..bytes)), state.rights, |offset| {
+            let is_on_host = self.origin.traits().is_on_host;
+            imports.export.get(slot(ticket.offset + offset)?, is_on_host, CHUNK_BYTES)
+        })?;
+        let (base, arena) = (arena.address() + inside, Arc::new(Mutex::new(arena)));
+        let (user, mapping) = (Arc::downgrade(&arena), Box::new(arena));
+        self.publish(state.rights, base, ticket.bytes, Backing::Opened { count: 1, mapping });
+        imports.pointers.extend(find(base).map(|allocation| (ticket, allocation, user)));
+        Ok(base)
+    }
+}

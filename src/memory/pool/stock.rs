@@ -1,0 +1,186 @@
+//! The bookkeeping of a pool: which of its addresses are free, and for whom.
+//!
+//! What a stream frees stays in that stream's lot, where the same stream may take it again at once.
+//! A lot has one marker, that of its latest free; once that is complete, the lot is free for all.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use crate::MIB;
+use crate::marker::Marker;
+use crate::memory::Extents;
+
+/// A pool takes memory, and gives it back, in aligned chunks of this size.
+pub const CHUNK_BYTES: u64 = 32 * MIB;
+const EVERYWHERE: Range<u64> = 0..u64::MAX;
+
+/// Ranges are offsets from the start of the pool's addresses.
+#[derive(Default)]
+pub struct Stock {
+    /// Whole chunks without memory.
+    unbacked: Extents,
+    idle: Extents,
+    /// By stream.
+    lots: HashMap<u64, Lot>,
+}
+
+#[derive(Default)]
+struct Lot {
+    ranges: Extents,
+    marker: Marker,
+}
+
+/// The starts of the chunks that a range touches.
+pub fn chunks_of(range: &Range<u64>) -> impl Iterator<Item = u64> + use<> {
+    (range.start - range.start % CHUNK_BYTES..range.end).step_by(CHUNK_BYTES as usize)
+}
+
+impl Stock {
+    pub fn new(bytes: u64) -> Self {
+        let mut stock = Self::default();
+        stock.unbacked.give(0..bytes, &EVERYWHERE);
+        stock
+    }
+
+    pub fn has_lots(&self) -> bool {
+        !self.lots.is_empty()
+    }
+
+    /// Frees a range, for others than `stream` once `marker` is complete.
+    pub fn give(&mut self, range: Range<u64>, stream: u64, marker: &Marker) {
+        let lot = self.lots.entry(stream).or_default();
+        lot.ranges.give(range, &EVERYWHERE);
+        lot.marker.merge(marker);
+        lot.marker.prune();
+    }
+
+    pub fn take_own(&mut self, stream: u64, bytes: u64) -> Option<u64> {
+        self.lots.get_mut(&stream)?.ranges.take(bytes)
+    }
+
+    pub fn take_idle(&mut self, bytes: u64) -> Option<u64> {
+        self.idle.take(bytes)
+    }
+
+    /// Opens the lots whose work has ended to all.
+    pub fn sweep(&mut self) {
+        for (_, lot) in self.lots.extract_if(|_, lot| lot.marker.is_complete()) {
+            for range in lot.ranges.all() {
+                self.idle.give(range, &EVERYWHERE);
+            }
+        }
+    }
+
+    /// Finds room by joining idle ranges, those of the lots that `may_use` accepts, and, if
+    /// `may_grow`, chunks without memory. It takes nothing.
+    pub fn find(
+        &self,
+        bytes: u64,
+        may_grow: bool,
+        may_use: impl Fn(u64, &Marker) -> bool,
+    ) -> Option<Range<u64>> {
+        let lots = self.lots.iter().filter(|(stream, lot)| may_use(**stream, &lot.marker));
+        let sets = lots.map(|(_, lot)| &lot.ranges).chain([&self.idle]);
+        let mut joined = Extents::default();
+        for range in sets.chain(may_grow.then_some(&self.unbacked)).flat_map(Extents::all) {
+            joined.give(range, &EVERYWHERE);
+        }
+        joined.take(bytes).map(|start| start..start + bytes)
+    }
+
+    /// Takes what `find` found, once it has memory. Returns what its user has to follow.
+    pub fn take_found(&mut self, range: &Range<u64>) -> Marker {
+        self.idle.carve(range);
+        let mut marker = Marker::default();
+        for lot in self.lots.values_mut() {
+            if lot.ranges.carve(range) {
+                marker.merge(&lot.marker);
+            }
+        }
+        marker
+    }
+
+    /// Notes that a chunk has memory now.
+    pub fn add_chunk(&mut self, start: u64) {
+        self.unbacked.carve(&(start..start + CHUNK_BYTES));
+        self.idle.give(start..start + CHUNK_BYTES, &EVERYWHERE);
+    }
+
+    /// Gives up to `most` idle chunks up, the last first.
+    pub fn remove_chunks(&mut self, most: usize) -> Vec<u64> {
+        let whole = |range: Range<u64>| range.start.div_ceil(CHUNK_BYTES)..range.end / CHUNK_BYTES;
+        let idle = self.idle.all().flat_map(whole).rev().take(most);
+        let starts: Vec<_> = idle.map(|index| index * CHUNK_BYTES).collect();
+        for &start in &starts {
+            self.idle.carve(&(start..start + CHUNK_BYTES));
+            self.unbacked.give(start..start + CHUNK_BYTES, &EVERYWHERE);
+        }
+        starts
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::marker::{Point, Timeline};
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+        })]
+
+        /// Each step allocates, frees, finishes a stream's work or trims.
+        #[test]
+        fn memory_is_reused_only_after_its_free(
+            steps in prop::collection::vec((0..4u8, 0..3usize, 1..80u64), 0..120),
+        ) {
+            let overlap = |a: &Range<u64>, b: &Range<u64>| a.start < b.end && b.start < a.end;
+            let timelines = [0; 3].map(Timeline::on_heap);
+            let mut stock = Stock::new(512 * CHUNK_BYTES);
+            let (mut chunks, mut live) = (BTreeSet::new(), Vec::<Range<u64>>::new());
+            let mut freed = Vec::<(Range<u64>, Point)>::new();
+            for (action, n, size) in steps {
+                let (stream, timeline, bytes) = (n as u64, timelines[n], size * MIB);
+                freed.retain(|(_, point)| !point.is_reached());
+                match action {
+                    0 => {
+                        let start = stock.take_own(stream, bytes).unwrap_or_else(|| {
+                            let range = stock.find(bytes, true, |own, _| own == stream).unwrap();
+                            chunks_of(&range).filter(|&at| chunks.insert(at)).for_each(|at| stock.add_chunk(at));
+                            stock.take_found(&range);
+                            range.start
+                        });
+                        let range = start..start + bytes;
+                        prop_assert!(!live.iter().any(|other| overlap(other, &range)));
+                        prop_assert!(freed.iter().all(|(other, point)| point.is_on(timeline) || !overlap(other, &range)));
+                        live.push(range);
+                    }
+                    1 if !live.is_empty() => {
+                        let range = live.swap_remove(size as usize % live.len());
+                        timeline.last().next().issue();
+                        stock.give(range.clone(), stream, &timeline.last().into());
+                        freed.push((range, timeline.last()));
+                    }
+                    2 => timeline.last().reach(),
+                    _ => {
+                        stock.sweep();
+                        for start in stock.remove_chunks(usize::MAX) {
+                            prop_assert!(chunks.remove(&start));
+                        }
+                    }
+                }
+                let in_use = live.iter().chain(freed.iter().filter(|(_, point)| !point.is_reached()).map(|(range, _)| range));
+                prop_assert!(in_use.flat_map(chunks_of).all(|start| chunks.contains(&start)));
+            }
+            live.into_iter().for_each(|range| stock.give(range, 0, &Marker::default()));
+            timelines.iter().for_each(|timeline| timeline.last().reach());
+            stock.sweep();
+            prop_assert_eq!(stock.remove_chunks(usize::MAX).len(), chunks.len());
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! The memory of a pool that this process made. Its stock, its arena and, once it has been exported,
+//! the slots of its descriptor always agree on which chunks there are.
+
+use std::ops::Range;
+use std::os::fd::RawFd;
+
+use super::arena::Arena;
+use super::sharing::PURPOSE;
+use super::stock::{CHUNK_BYTES, Stock};
+use crate::error::{Error, Result};
+use crate::hw::{Export, PAGE_BYTES};
+use crate::memory::physical::{ExportId, Origin};
+use crate::memory::{Location, Rights};
+
+pub struct Supply {
+    pub stock: Stock,
+    pub arena: Arena,
+    /// All the memory that its location has.
+    capacity: u64,
+    export: Option<(Export, ExportId)>,
+}
+
+/// The slot of the chunk at an offset.
+pub fn slot(offset: u64) -> Result<u16> {
+    u16::try_from(offset / CHUNK_BYTES).or(Err(Error::InvalidValue))
+}
+
+impl Supply {
+    pub fn new(origin: Origin, limit: u64) -> Result<Self> {
+        let capacity = match origin.location {
+            Location::Device(device) => device.gpu.properties()?.memory_bytes,
+            // SAFETY: the call only reads a number.
+            Location::Host { .. } => {
+                PAGE_BYTES * unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) } as u64
+            }
+        };
+        // Twice the addresses, so that memory runs out before gaps make them do so.
+        let chunks = 2 * capacity.min(limit).div_ceil(CHUNK_BYTES);
+        let bytes = chunks.min(u16::MAX.into()) * CHUNK_BYTES;
+        Ok(Self { stock: Stock::new(bytes), arena: Arena::new(bytes)?, capacity, export: None })
+    }
+
+    /// Gives memory to all of a range, or changes nothing.
+    pub fn back(
+        &mut self,
+        range: &Range<u64>,
+        origin: Origin,
+        limit: u64,
+        rights: Rights,
+    ) -> Result<()> {
+        let missing = self.arena.missing(range);
+        let more = missing.len() as u64 * CHUNK_BYTES;
+        let most = limit.min(self.capacity).next_multiple_of(CHUNK_BYTES);
+        Error::OutOfMemory.unless(self.arena.backed_bytes() + more <= most)?;
+        if let Some(device) = origin.location.device().filter(|_| missing.len() > 1) {
+            Error::OutOfMemory.unless(more <= device.gpu.free_bytes()?)?;
+        }
+        self.arena.back(&missing, rights, |_| origin.allocate(CHUNK_BYTES))?;
+        if let Err(error) = missing.iter().try_for_each(|&offset| self.update_slot(offset)) {
+            missing.into_iter().for_each(|offset| self.remove(offset));
+            return Err(error);
+        }
+        missing.into_iter().for_each(|offset| self.stock.add_chunk(offset));
+        Ok(())
+    }
+
+    pub fn shrink(&mut self, chunks_to_keep: u64) {
+        self.stock.sweep();
+        let excess = (self.arena.backed_bytes() / CHUNK_BYTES).saturating_sub(chunks_to_keep);
+        self.stock.remove_chunks(excess as usize).into_iter().for_each(|at| self.remove(at));
+    }
+
+    fn remove(&mut self, offset: u64) {
+        self.arena.remove(offset);
+        // A failure has been reported, and the memory then lasts until the slot is used again.
+        let _ = self.update_slot(offset);
+    }
+
+    fn update_slot(&self, offset: u64) -> Result<()> {
+        let Some((export, _)) = &self.export else { return Ok(()) };
+        export.set(slot(offset)?, self.arena.physical(offset))
+    }
+
+    pub fn export_id(&self) -> Option<ExportId> {
+        self.export.as_ref().map(|&(_, id)| id)
+    }
+
+    pub fn export(&mut self, origin: Origin) -> Result<RawFd> {
+        if let Some((export, _)) = &self.export {
+            return export.hand_out();
+        }
+        let slots = slot(self.arena.span().end - self.arena.address())?;
+        let (export, label) = origin.export(PURPOSE, slots, CHUNK_BYTES)?;
+        self.arena.offsets().try_for_each(|at| export.set(slot(at)?, self.arena.physical(at)))?;
+        self.export.insert((export, label.id)).0.hand_out()
+    }
+}

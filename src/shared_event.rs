@@ -1,0 +1,192 @@
+//! The state of an event that several processes record and wait for: one page of host memory.
+//!
+//! A record claims a slot whose last record has ended, makes it the latest, and has its stream count
+//! the slot up. So records may end in any order, and none ever moves a value backwards.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::thread;
+use std::time::Duration;
+
+use once_cell::sync::OnceCell;
+use parking_lot::Mutex;
+
+use crate::error::{Error, Result};
+use crate::hw::{
+    Access, Comparison, Gpu, MemoryWindow, Offer, PAGE_BYTES, Physical, Reservation, Ticket,
+    ValueWait, Word,
+};
+use crate::marker::{Marker, Pace, WaitPolicy};
+use crate::stream::{Scheduler, Stream, Turn, Work};
+
+/// Fills the page.
+const SLOTS: usize = 511;
+/// A record that finds every slot unfinished looks again after this long.
+const NAP: Duration = Duration::from_micros(50);
+
+/// The pages of destroyed events, which queued work may still use.
+static RETIRED: Mutex<Vec<(Marker, Arc<Mapping>)>> = Mutex::new(Vec::new());
+
+#[repr(C)]
+struct Page {
+    /// A slot's index in the high half, and in the low half its count when the record has ended.
+    latest: AtomicU64,
+    slots: [Slot; SLOTS],
+}
+
+const _: () = assert!(size_of::<Page>() as u64 == PAGE_BYTES);
+
+#[repr(C)]
+struct Slot {
+    claimed: AtomicU32,
+    ended: AtomicU32,
+}
+
+impl Slot {
+    fn meets(&self, condition: &ValueWait) -> bool {
+        condition.is_met_by(self.ended.load(Ordering::Acquire).into())
+    }
+}
+
+struct Mapping {
+    // Dropped in this order.
+    window: MemoryWindow,
+    addresses: Reservation,
+}
+
+pub struct SharedEvent {
+    /// Only in the process that made the event, and filled by the first export.
+    offer: Option<OnceCell<Offer>>,
+    mapping: Arc<Mapping>,
+    uses: Mutex<Uses>,
+}
+
+#[derive(Default)]
+struct Uses {
+    /// Those that have the page mapped.
+    gpus: Vec<[u8; 16]>,
+    steps: Marker,
+}
+
+impl SharedEvent {
+    pub fn new(gpu: &'static Gpu) -> Result<Self> {
+        let physical = Physical::host(gpu, PAGE_BYTES)?;
+        let event = Self::map(Some(OnceCell::new()), physical)?;
+        // SAFETY: the page is mapped, and nobody else has it yet.
+        unsafe { (event.mapping.addresses.address() as *mut Page).write_bytes(0, 1) };
+        Ok(event)
+    }
+
+    pub fn open(gpu: &'static Gpu, ticket: Ticket) -> Result<Self> {
+        Self::map(None, ticket.redeem(gpu, true, PAGE_BYTES)?)
+    }
+
+    fn map(offer: Option<OnceCell<Offer>>, physical: Physical) -> Result<Self> {
+        let addresses = Reservation::new(PAGE_BYTES, PAGE_BYTES)?;
+        let window = MemoryWindow::new(Arc::new(physical), 0, addresses.address(), PAGE_BYTES)?;
+        let mut mapping = Mapping { window, addresses };
+        // SAFETY: the window shows the whole page, and is dropped before its addresses.
+        unsafe { mapping.window.allow_host(Some(Access::ReadWrite)) }?;
+        Ok(Self { offer, mapping: Arc::new(mapping), uses: Mutex::default() })
+    }
+
+    pub fn ticket(&self) -> Result<Ticket> {
+        let offer = self.offer.as_ref().ok_or(Error::InvalidHandle)?;
+        offer.get_or_try_init(|| Offer::of(self.mapping.window.physical())).map(Offer::ticket)
+    }
+
+    fn page(&self) -> &Page {
+        // SAFETY: the page is mapped for as long as `self` lives, and is made of atomics.
+        unsafe { &*(self.mapping.addresses.address() as *const Page) }
+    }
+
+    fn word(&self, slot: usize, count: u32) -> Word {
+        let address = self.page().slots[slot].ended.as_ptr() as u64;
+        Word { address, value: count.into(), is_wide: false }
+    }
+
+    fn push(&self, turn: &mut Turn<'_>, gpu: &'static Gpu, work: &Work<'_>) -> Result<()> {
+        let mut uses = self.uses.lock();
+        if !uses.gpus.contains(&gpu.uuid) {
+            self.mapping.window.allow(gpu, Some(Access::ReadWrite))?;
+            uses.gpus.push(gpu.uuid);
+        }
+        uses.steps.prune();
+        uses.steps.add(turn.push(work)?);
+        Ok(())
+    }
+
+    /// A slot, and the count that is to end its record.
+    fn claim(&self) -> Option<(usize, u32)> {
+        self.page().slots.iter().enumerate().find_map(|(index, Slot { claimed, ended })| {
+            let ended = ended.load(Ordering::Acquire);
+            let next = ended.wrapping_add(1);
+            let claim = claimed.compare_exchange(ended, next, Ordering::AcqRel, Ordering::Relaxed);
+            claim.ok().map(|_| (index, next))
+        })
+    }
+
+    pub fn record(&self, stream: &Arc<Stream>) -> Result<()> {
+        let (slot, count) = loop {
+            match self.claim() {
+                Some(claim) => break claim,
+                None => stream.scheduler.check().map(|()| thread::sleep(NAP))?,
+            }
+        };
+        let write = Work::Write(self.word(slot, count));
+        let queued =
+            stream.turn().and_then(|mut turn| self.push(&mut turn, stream.scheduler.gpu, &write));
+        match queued {
+            Ok(()) => self
+                .page()
+                .latest
+                .store((slot as u64) << u32::BITS | u64::from(count), Ordering::Release),
+            Err(_) => self.page().slots[slot].ended.store(count, Ordering::Release),
+        }
+        queued
+    }
+
+    /// The slot of the latest record, and what ends that record.
+    fn latest(&self) -> (&Slot, ValueWait) {
+        let latest = self.page().latest.load(Ordering::Acquire);
+        // Another process could have written anything.
+        let slot = (latest >> u32::BITS) as usize % SLOTS;
+        let wait =
+            ValueWait { word: self.word(slot, latest as u32), comparison: Comparison::AtLeast };
+        (&self.page().slots[slot], wait)
+    }
+
+    pub fn is_complete(&self) -> bool {
+        let (slot, end) = self.latest();
+        slot.meets(&end)
+    }
+
+    /// Waits for the latest record. No interrupt comes from another process, so this polls.
+    pub fn synchronize(&self, scheduler: &Scheduler) -> Result<()> {
+        let (slot, end) = self.latest();
+        let mut pace = Pace::new(WaitPolicy::Auto, scheduler.gpu)?;
+        while !slot.meets(&end) {
+            pace.pause(|| slot.meets(&end));
+            scheduler.check()?;
+        }
+        scheduler.check()
+    }
+
+    /// Makes a stream wait for the latest record.
+    pub fn hold(&self, stream: &Arc<Stream>) -> Result<()> {
+        let (slot, condition) = self.latest();
+        if slot.meets(&condition) {
+            return Ok(());
+        }
+        let wait = Work::Wait { condition, on_host: true };
+        self.push(&mut stream.turn()?, stream.scheduler.gpu, &wait)
+    }
+}
+
+impl Drop for SharedEvent {
+    fn drop(&mut self) {
+        let mut retired = RETIRED.lock();
+        retired.push((std::mem::take(&mut self.uses.get_mut().steps), self.mapping.clone()));
+        retired.retain(|(steps, _)| !steps.is_complete());
+    }
+}
