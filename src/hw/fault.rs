@@ -57,6 +57,10 @@ impl Debugger {
             h_class3d_object: compute_object,
             ..Default::default()
         })?;
+        // NVIDIA's choice. What matters is that it leaves out `FATAL`.
+        use ctrl::SetExceptionMask as Mask;
+        let exception_mask = Mask::TRAP | Mask::INT | Mask::CILP | Mask::PREEMPTION_STARTED;
+        object.control(Mask { exception_mask })?;
         Ok(Self { object, sms: gpu.properties()?.sms() })
     }
 

@@ -285,6 +285,16 @@ impl EventSetNotification {
     pub const ACTION_REPEAT: u32 = 2;
 }
 
+impl SetExceptionMask {
+    /// While a debugger listens for these, as a new one does, the module puts off stopping the
+    /// channels after an SM's exception, and no notifier tells of it.
+    pub const FATAL: u32 = 0x01;
+    pub const TRAP: u32 = 0x02;
+    pub const INT: u32 = 0x08;
+    pub const CILP: u32 = 0x10;
+    pub const PREEMPTION_STARTED: u32 = 0x20;
+}
+
 impl GetArchInfo {
     pub const ARCHITECTURE_GH100: u32 = 0x180;
 }

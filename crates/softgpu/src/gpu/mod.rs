@@ -18,10 +18,12 @@ mod scheduler;
 mod semaphore;
 mod unkind;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
+
+use nv_abi::Handle;
 
 pub use channel::ChannelSetup;
 pub use grids::{Outcome, Task};
@@ -84,6 +86,10 @@ pub struct Group {
     failed: bool,
     /// An SM's fault that the notifiers do not show yet.
     late_fault: Option<(Instant, Fault)>,
+    /// The debuggers that listen for fatal exceptions, each with its client.
+    deferrers: BTreeSet<(Handle, Handle)>,
+    /// An SM's fault that halts the group, unreported, for as long as there is such a debugger.
+    deferred_fault: Option<Fault>,
 }
 
 /// A semaphore that UVM releases when a migration ends.
@@ -113,6 +119,12 @@ impl Group {
         if self.failed || !self.scheduled {
             return false;
         }
+        if let Some(fault) = self.deferred_fault.take_if(|_| self.deferrers.is_empty()) {
+            self.fail(fault, common);
+        }
+        if self.failed || self.deferred_fault.is_some() {
+            return false;
+        }
         if let Some((_, fault)) =
             self.late_fault.take_if(|(when, _)| common.unkind.is_due(Some(*when)))
         {
@@ -140,6 +152,11 @@ impl Group {
             let fault = Fault::of_kernel(fault, &launch, has_handler);
             if self.late_fault.is_none() {
                 self.record(&fault, common);
+            }
+            if fault.is_warp_error() && !self.deferrers.is_empty() {
+                common.grids.cancel(|other| other.channel.group == launch.channel.group);
+                self.deferred_fault = Some(fault);
+                return;
             }
             // Without a trap handler an exception only kills the warp, and the grid seems to finish.
             match common.unkind.fault_delay().filter(|_| fault.is_warp_error() && !has_handler) {
@@ -262,6 +279,8 @@ impl Hardware {
             scheduled: false,
             failed: false,
             late_fault: None,
+            deferrers: BTreeSet::new(),
+            deferred_fault: None,
         };
         self.groups.insert(self.last_group, group);
         self.last_group
@@ -270,6 +289,15 @@ impl Hardware {
     /// Its channels must have gone.
     pub fn remove_group(&mut self, id: GroupId) {
         self.groups.remove(&id);
+    }
+
+    /// Notes whether a debugger listens for a group's fatal exceptions. The group may have gone.
+    pub fn defer_recovery(&mut self, id: GroupId, debugger: (Handle, Handle), defers: bool) {
+        match self.groups.get_mut(&id) {
+            Some(group) if defers => _ = group.deferrers.insert(debugger),
+            Some(group) => _ = group.deferrers.remove(&debugger),
+            None => {}
+        }
     }
 
     pub fn find_group(&self, id: GroupId) -> Option<&Group> {

@@ -151,6 +151,7 @@ impl Model {
                     "not a compute object",
                 )?;
                 let id = self.rm.channel(p.h_app_client, target.parent)?;
+                self.hardware.defer_recovery(id.group, (new.client, new.handle), true);
                 Ok(Kind::Debugger(id.group))
             }),
             P2P => new.with(|p: &mut alloc::P2p580| {

@@ -47,7 +47,6 @@ const ACCEPTED: &[u32] = &[
     ctrl::RC_RELEASE_WATCHDOG_REQUESTS,
     ctrl::RC_SOFT_DISABLE_WATCHDOG,
     ctrl::GSP_GET_FEATURES,
-    ctrl::DEBUG_SET_EXCEPTION_MASK,
     ctrl::RESET_CHANNEL,
     ctrl::SET_TIMESLICE,
     ctrl::PREEMPT,
@@ -187,7 +186,7 @@ impl Model {
                     Ok(())
                 })
             }
-            (_, Kind::Debugger(group)) => self.debug(client, group, command, params),
+            (_, Kind::Debugger(group)) => self.debug((client, handle), group, command, params),
             _ => match object.gpu {
                 None if object.class == class::ROOT => {
                     device::system_control(command, params, caller)
@@ -222,12 +221,17 @@ impl Model {
 
     fn debug(
         &mut self,
-        client: Handle,
+        debugger @ (client, _): (Handle, Handle),
         watched: GroupId,
         command: u32,
         params: &mut [u8],
     ) -> Answer {
         match command {
+            ctrl::DEBUG_SET_EXCEPTION_MASK => with(params, |p: &mut ctrl::SetExceptionMask| {
+                let defers = p.exception_mask & ctrl::SetExceptionMask::FATAL != 0;
+                self.hardware.defer_recovery(watched, debugger, defers);
+                Ok(())
+            }),
             ctrl::DEBUG_READ_ALL_SM_ERROR_STATES => {
                 with(params, |p: &mut ctrl::ReadAllSmErrorStates| {
                     let count = p.num_sms_to_read as usize;

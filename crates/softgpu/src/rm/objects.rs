@@ -197,6 +197,7 @@ impl Model {
                 }
                 self.took_memory_away = true;
             }
+            Kind::Debugger(group) => self.hardware.defer_recovery(group, (client, handle), false),
             _ if handle == client => _ = self.rm.clients.remove(&client),
             _ => {}
         }

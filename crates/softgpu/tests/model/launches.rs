@@ -305,3 +305,20 @@ fn code_stays_stale_until_invalidated_and_a_debugger_reads_the_fault() {
         .unwrap();
     assert_eq!((faults.count, faults.mmu_fault_info_list[0].fault_address), (1, 0x1234_5000));
 }
+
+#[test]
+fn a_debugger_that_listens_for_fatal_exceptions_keeps_them_from_the_notifier() {
+    let gpu = Gpu::new();
+    let ([mut channel], slots) = set_up(&gpu);
+    let debugger = alloc::Debugger {
+        h_app_client: gpu.client,
+        h_class3d_object: channel.compute,
+        ..Default::default()
+    };
+    let debugger = gpu.alloc(gpu.device, debugger).unwrap();
+    slots.write(0, TRAP, &[]);
+    channel.run(&slots.launch(0));
+    assert_eq!((channel.error(), slots.completions(0)), (None, 0));
+    gpu.control(debugger, ctrl::SetExceptionMask::default()).unwrap();
+    eventually(|| channel.error() == Some(xid::GR_EXCEPTION));
+}
