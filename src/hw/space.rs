@@ -85,9 +85,10 @@ impl Reservation {
         mapped.map(drop).map_err(Failure::os("mmap"))
     }
 
-    /// Backs the addresses with ordinary zeroed pages.
+    /// Backs the addresses with zeroed pages. They are shared, since after a `fork` a write to a
+    /// private page may move this process to a copy that the GPU does not see.
     pub fn populate(&self) -> Result<(), Failure> {
-        self.replace(READ_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, None)
+        self.replace(READ_WRITE, libc::MAP_SHARED | libc::MAP_ANONYMOUS, None)
     }
 
     /// Backs the addresses with a device node.
