@@ -1,4 +1,4 @@
-//! Compares the decoder with a listing from `cuobjdump -sass`.
+//! Compares the decoder with a listing from `nvdisasm -hex --binary` or `cuobjdump -sass`.
 
 use std::collections::BTreeSet;
 

@@ -11,6 +11,7 @@ use std::path::Path;
 use std::process::Command;
 
 use gpu::{AddressSpace, Gpu};
+use image::cubin::SectionKind;
 use operands::Flavour;
 use sass::CodeCache;
 
@@ -24,7 +25,12 @@ const TOLERANCE: u64 = 8;
 
 /// Checks every instruction of a cubin against NVIDIA's disassembler.
 fn check_decoder(cubin: &Path) -> Vec<String> {
-    let text = gpu::output(gpu::tool("cuobjdump").arg("-sass").arg(cubin));
+    let parsed = image::Cubin::parse(std::fs::read(cubin).unwrap()).unwrap();
+    let code = parsed.sections().filter(|(_, section)| section.kind == SectionKind::Code);
+    let raw = cubin.with_extension("code");
+    std::fs::write(&raw, code.map(|(id, _)| parsed.contents(id)).collect::<Vec<_>>().concat())
+        .unwrap();
+    let text = gpu::output(gpu::tool("nvdisasm").args(["-hex", "--binary", "SM90a"]).arg(raw));
     let lines = listing::parse(&text);
     assert!(!lines.is_empty());
     lines.iter().filter_map(listing::Line::disagreement).take(20).collect()
