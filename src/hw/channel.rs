@@ -155,9 +155,7 @@ impl Channel {
         };
         parameters.h_userd_memory[0] = rings.object().handle;
         parameters.userd_offset[0] = index * CHANNEL_BYTES + RING_BYTES;
-        if !group.is_compute() {
-            parameters.engine_type = group.engine_type;
-        } else if index % 2 == 1 && !Options::ONE_RUNQUEUE.is_on() {
+        if group.is_compute() && index % 2 == 1 && !Options::ONE_RUNQUEUE.is_on() {
             parameters.flags = alloc::Channel::GROUP_CHANNEL_RUNQUEUE_ONE;
         }
         let object = group.object.alloc(parameters)?;

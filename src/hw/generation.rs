@@ -154,6 +154,8 @@ pub enum SharedPreference {
     None,
     /// The share for shared memory, of the most that it can have.
     Percent(u8),
+    /// The same from a cache configuration, which leaves the SM no choice of less.
+    Fixed(u8),
 }
 
 /// How a kernel is launched this time.

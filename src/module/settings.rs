@@ -195,9 +195,10 @@ impl<'a> View<'a> {
             0 => context.cache_config.load(Ordering::Relaxed) as usize,
             own => own as usize,
         };
-        let carveout = match self.get(Setting::Carveout) {
-            NO_CARVEOUT => CACHE_CONFIGS[cache_config],
-            percent => percent,
+        let shared_preference = match self.get(Setting::Carveout) {
+            NO_CARVEOUT => u8::try_from(CACHE_CONFIGS[cache_config])
+                .map_or(SharedPreference::None, SharedPreference::Fixed),
+            percent => SharedPreference::Percent(percent as u8),
         };
         let most_cluster_blocks = match self.get(Setting::AllowsLargeClusters) {
             0 => limits.portable_cluster_blocks,
@@ -205,8 +206,7 @@ impl<'a> View<'a> {
         };
         Tuning {
             most_dynamic_shared_bytes: self.get(Setting::MostDynamicSharedBytes) as u32,
-            shared_preference: u8::try_from(carveout)
-                .map_or(SharedPreference::None, SharedPreference::Percent),
+            shared_preference,
             required_cluster: Some(CLUSTER_AXES.map(|axis| self.get(axis) as u32))
                 .filter(|&size| size != [0; 3]),
             needs_cluster: kernel.explicit_cluster,

@@ -34,7 +34,7 @@ impl Generation for Hopper {
     }
 
     fn blocks_per_sm(&self, block: &Footprint, preference: SharedPreference) -> u32 {
-        occupancy::promised_blocks(block, preference)
+        occupancy::plan(block, preference).blocks
     }
 
     fn local_bytes_per_tpc(&self, stack_bytes: u32) -> u64 {

@@ -32,56 +32,51 @@ const PARTITIONS: u32 = 4;
 const REGISTER_UNIT: u32 = 8;
 const SHARED_UNIT_BYTES: u32 = 128;
 const BARRIERS_PER_SM: u32 = 64;
-/// A preference never asks for less shared memory than this.
-const LEAST_PREFERRED_BYTES: u32 = 32 << 10;
 
 pub struct Plan {
+    /// How many blocks an SM is sure to hold at once.
     pub blocks: u32,
     /// What one block is given, the reserve included.
     pub block_shared_bytes: u32,
-    /// The least shared memory that holds `blocks` blocks, and the most that the SM may have.
+    /// The least and the most shared memory that the SM may have while the kernel runs.
     pub least_kib: u32,
     pub most_kib: u32,
 }
 
+/// Follows what NVIDIA's driver promises and sends.
 #[inline]
 pub fn plan(block: &Footprint, preference: SharedPreference) -> Plan {
-    plan_with_floor(block, preference, LEAST_PREFERRED_BYTES)
-}
-
-/// What programs are promised. Like NVIDIA's driver, it takes a small preference at its word,
-/// though a launch is given more.
-#[inline]
-pub fn promised_blocks(block: &Footprint, preference: SharedPreference) -> u32 {
-    plan_with_floor(block, preference, 0).blocks
-}
-
-#[inline]
-fn plan_with_floor(block: &Footprint, preference: SharedPreference, floor_bytes: u32) -> Plan {
     let block_shared_bytes = block.shared_bytes.saturating_add(LIMITS.reserved_shared_bytes);
     let block_shared_bytes =
         block_shared_bytes.checked_next_multiple_of(SHARED_UNIT_BYTES).unwrap_or(u32::MAX);
-    let most_kib = configuration_for(match preference {
+    let share = |percent: u8| LIMITS.shared_bytes_per_sm * u32::from(percent) / 100;
+    let preferred_bytes = match preference {
         SharedPreference::None => LIMITS.shared_bytes_per_sm,
-        SharedPreference::Percent(percent) => {
-            let preferred = LIMITS.shared_bytes_per_sm * u32::from(percent) / 100;
-            preferred.max(floor_bytes).max(block_shared_bytes)
-        }
-    });
+        SharedPreference::Percent(percent) => share(percent),
+        SharedPreference::Fixed(percent) => share(percent).max(configuration_for(1) << 10),
+    };
+    let promised_kib = configuration_for(preferred_bytes.max(block_shared_bytes));
 
     let warps = block.threads.div_ceil(LIMITS.warp_size).max(1);
     let warp_registers = block.registers.max(1).next_multiple_of(REGISTER_UNIT) * LIMITS.warp_size;
     let warps_by_registers = LIMITS.registers_per_sm / PARTITIONS / warp_registers * PARTITIONS;
     let blocks = (warps_by_registers.min(LIMITS.threads_per_sm / LIMITS.warp_size) / warps)
         .min(BARRIERS_PER_SM / block.barriers.max(1))
-        .min((most_kib << 10) / block_shared_bytes)
+        .min((promised_kib << 10) / block_shared_bytes)
         .min(if block.threads <= LIMITS.threads_per_block { LIMITS.blocks_per_sm } else { 0 });
-    Plan {
-        blocks,
-        block_shared_bytes,
-        least_kib: configuration_for(blocks * block_shared_bytes),
-        most_kib,
+
+    let mut most_kib = promised_kib;
+    if preference != SharedPreference::None {
+        // The blocks that the preferred bytes would hold are given their reserves on top.
+        let own_bytes = block_shared_bytes - LIMITS.reserved_shared_bytes;
+        let hoped = preferred_bytes.checked_div(own_bytes).unwrap_or(LIMITS.blocks_per_sm);
+        most_kib = most_kib.max(configuration_for(hoped * block_shared_bytes));
     }
+    let least_kib = match preference {
+        SharedPreference::Fixed(_) => most_kib,
+        _ => configuration_for(blocks * block_shared_bytes),
+    };
+    Plan { blocks, block_shared_bytes, least_kib, most_kib }
 }
 
 /// The smallest configuration that holds `bytes`, or else the largest.
