@@ -22,6 +22,8 @@ impl<T> Clone for Out<T> {
 impl<T> Copy for Out<T> {}
 
 impl<T> Out<T> {
+    pub const NULL: Self = Self(std::ptr::null_mut());
+
     /// # Safety
     /// The pointer must be an argument of the entry point that is running.
     pub unsafe fn from_raw(pointer: *mut T) -> Self {

@@ -1,8 +1,6 @@
 //! `cuMemcpy*`. All addresses are in one space, so the kind of memory that a call names only says
 //! whether a side may be pageable.
 
-use std::ffi::c_void;
-
 use super::pointer::memory_type;
 use super::prelude::*;
 use crate::memory::{Copy, Extent, Side};
@@ -204,22 +202,4 @@ fn cuMemcpy3D_v2(request: In<Copy3d>, default: DefaultStream) -> Result<()> {
 #[entry(cuMemcpy3DAsync_v2_ptsz)]
 fn cuMemcpy3DAsync_v2(request: In<Copy3d>, stream: StreamArg) -> Result<()> {
     copy_3d(request.get()?, Mode::Async(stream))
-}
-
-/// The attributes only permit reordering and give hints, so the copies are made one by one.
-#[entry(cuMemcpyBatchAsync_v2_ptsz)]
-fn cuMemcpyBatchAsync_v2(
-    to: In<u64>,
-    from: In<u64>,
-    sizes: In<u64>,
-    count: usize,
-    _attributes: In<c_void>,
-    _first_copies: In<usize>,
-    attribute_count: usize,
-    stream: StreamArg,
-) -> Result<()> {
-    Error::InvalidValue
-        .unless((1..=count).contains(&attribute_count) && stream.0 > StreamArg::LEGACY.0)?;
-    let (to, from, sizes) = (to.slice(count)?, from.slice(count)?, sizes.slice(count)?);
-    (0..count).try_for_each(|n| cuMemcpyAsync(to[n], from[n], sizes[n], stream))
 }

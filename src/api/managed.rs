@@ -1,5 +1,6 @@
 //! Managed memory: allocating, advising, prefetching and attaching.
 
+use super::copy_batch::spread;
 use super::location::LocationArg;
 use super::prelude::*;
 use crate::memory::managed::{self, Advice, Notes, Pages};
@@ -193,10 +194,7 @@ fn cuMemPrefetchBatchAsync(
 ) -> Result<()> {
     let (queue, pages) = batch(addresses, sizes, count, flags, stream)?;
     let (locations, firsts) = (locations.slice(location_count)?, firsts.slice(location_count)?);
-    let is_in_order = firsts.is_sorted() && firsts.first() == Some(&0);
-    Error::InvalidValue.unless(is_in_order && firsts.last() < Some(&count))?;
-    let moves = pages.into_iter().enumerate().map(|(n, pages)| {
-        Ok((pages, locations[firsts.partition_point(|&first| first <= n) - 1].get()?))
-    });
+    let moves = pages.into_iter().zip(spread(locations, firsts, count)?);
+    let moves = moves.map(|(pages, location)| Ok((pages, location.get()?)));
     managed::prefetch(queue.stream(), moves.collect::<Result<_>>()?)
 }

@@ -10,6 +10,7 @@ mod array_copy;
 mod capture;
 mod context;
 mod copy;
+mod copy_batch;
 mod device;
 mod driver;
 mod envelope;

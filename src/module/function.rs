@@ -111,7 +111,7 @@ impl Function {
             .imports
             .iter()
             .map(|&id| cubin.name(id))
-            .find(|name| Service::of(name).is_none())
+            .find(|name| device_rt::function_name(name).is_none())
         {
             Some(name) if name.contains("_cnp") => {
                 return refuse("device-side launch (dynamic parallelism)");

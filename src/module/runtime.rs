@@ -42,10 +42,8 @@ impl Runtime {
     /// The addresses of those functions that `cubin` leaves undefined and the driver has.
     pub fn imports_of(&self, context: &Context, cubin: &Cubin) -> Result<HashMap<String, u64>> {
         (cubin.symbols_of(SymbolKind::Import).map(|id| cubin.name(id)))
-            .filter(|name| Service::of(name).is_some())
-            .map(|name| {
-                Ok((name.to_string(), self.address(context, &device_rt::function_name(&name))?))
-            })
+            .filter_map(|name| Some((name.to_string(), device_rt::function_name(&name)?)))
+            .map(|(import, function)| Ok((import, self.address(context, &function)?)))
             .collect()
     }
 

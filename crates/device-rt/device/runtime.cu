@@ -1,8 +1,9 @@
 // The functions that kernels call in the driver. scripts/build-device-code makes runtime.cubin.
 //
 // A function `ferrule_NAME` serves a module's undefined symbol NAME. To add one, define it here,
-// list it in `keep` and name it in `Service` in src/lib.rs. It runs as part of its caller's
+// list it in `keep` and name it in `function_name` in src/lib.rs. It runs as part of its caller's
 // kernel, so it may use at most 24 registers and no constant bank but 0; a test checks both.
+#include "gradient.cuh"
 #include "heap.cuh"
 #include "print.cuh"
 
@@ -59,11 +60,24 @@ __device__ void ferrule_free(void *pointer)
     if (pointer && !deallocate(ferrule_heap, pointer)) __trap();
 }
 
+// Each serves the imports for float, signed and unsigned results, which have the same bits.
+#define GRADIENT(geometry)                                                                       \
+    __device__ Texel ferrule_tex_grad_##geometry(u64 texture, float4 at, float4 dx, float4 dy)   \
+    {                                                                                            \
+        return gradient_##geometry(texture, at, dx, dy);                                         \
+    }
+GRADIENT(3d)
+GRADIENT(cube)
+GRADIENT(acube)
+
 // The linker drops functions that nothing refers to.
 __device__ void *ferrule_keep[] = {
     (void *)ferrule_vprintf,
     (void *)ferrule___assertfail,
     (void *)ferrule_malloc,
     (void *)ferrule_free,
+    (void *)ferrule_tex_grad_3d,
+    (void *)ferrule_tex_grad_cube,
+    (void *)ferrule_tex_grad_acube,
 };
 }

@@ -1,5 +1,5 @@
-//! The functions that kernels call in the driver (`printf`, `assert`, `malloc` and `free`), and
-//! the host's half of them.
+//! The functions that kernels call in the driver (`printf`, `assert`, `malloc`, `free` and some
+//! texture look-ups), and the host's half of them.
 //!
 //! [`CUBIN`] is built from `device/runtime.cu`. The driver loads it into a context when a module
 //! first imports one of its functions. Before the first kernel that uses a [`Service`], the driver
@@ -50,8 +50,15 @@ impl Service {
 }
 
 /// The symbol in [`CUBIN`] that serves a module's undefined function `import`.
-pub fn function_name(import: &str) -> String {
-    format!("ferrule_{import}")
+pub fn function_name(import: &str) -> Option<String> {
+    // The rest of such a name gives the type of the result, which makes no difference.
+    let gradient = import.strip_prefix("__cuda_syscall_tex_grad_");
+    match gradient.and_then(|rest| rest.split_once("_v4_")) {
+        Some((geometry @ ("3d" | "cube" | "acube"), "f32_f32" | "s32_f32" | "u32_f32")) => {
+            Some(format!("ferrule_tex_grad_{geometry}"))
+        }
+        _ => Service::of(import).map(|_| format!("ferrule_{import}")),
+    }
 }
 
 /// The first value of a service's variable: `Ring` or `Heap` in the device code.
@@ -122,7 +129,7 @@ mod tests {
         let cubin = Cubin::parse(CUBIN).unwrap();
         let find = |name: &str| cubin.symbol(cubin.find(name.as_bytes()).unwrap());
         for import in ["vprintf", "__assertfail", "malloc", "free"] {
-            assert_eq!(find(&function_name(import)).kind, SymbolKind::Function);
+            assert_eq!(find(&function_name(import).unwrap()).kind, SymbolKind::Function);
             assert_eq!(
                 find(Service::of(import).unwrap().variable()).size,
                 size_of::<State>() as u64
