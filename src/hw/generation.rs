@@ -107,7 +107,7 @@ pub struct Limits {
 }
 
 /// What every launch on a GPU shares.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Environment {
     pub shared_window: u64,
     pub local_window: u64,

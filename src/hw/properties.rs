@@ -1,5 +1,7 @@
 //! What a GPU says about itself.
 
+use std::collections::BTreeMap;
+
 use nv_abi::ctrl::{self, fb_info, gr_info};
 
 use super::rm::{Failure, Object};
@@ -11,8 +13,8 @@ pub struct Properties {
     /// Each has the vendor in its low half.
     pub pci_device_id: u32,
     pub pci_subsystem_id: u32,
-    /// The enabled TPCs of each enabled GPC. A cluster lies within one GPC.
-    pub tpcs_by_gpc: Vec<u32>,
+    /// The SMs of each virtual GPC, which may be a lone TPC. A cluster lies within one.
+    pub sms_by_gpc: Vec<u32>,
     pub sms_per_tpc: u32,
     /// The TPCs of the whole chip, enabled or not.
     pub tpc_slots: u32,
@@ -57,12 +59,11 @@ impl Properties {
         })?;
         let [gpc_slots, tpc_slots_per_gpc, sms_per_tpc] = chip.map(|info| info.data);
 
-        let gpcs = subdevice.ask::<ctrl::GrGetGpcMask>()?.gpc_mask;
-        let tpcs_in = |gpc_id| {
-            let reply = subdevice.control(ctrl::GrGetTpcMask { gpc_id, ..Default::default() })?;
-            Ok(reply.tpc_mask.count_ones())
-        };
-        let tpcs_by_gpc = bits(gpcs.into()).map(tpcs_in).collect::<Result<_, _>>()?;
+        let order = subdevice.ask::<ctrl::GrGetGlobalSmOrder>()?;
+        let mut sms_by_gpc = BTreeMap::new();
+        for sm in order.global_sm_id.iter().take(order.num_sm.into()) {
+            *sms_by_gpc.entry(sm.virtual_gpc_id).or_default() += 1;
+        }
 
         let [memory_kib, bus_width_bits, l2_bytes] = memory_info(
             subdevice,
@@ -84,7 +85,7 @@ impl Properties {
             name: subdevice.client.release.gpu_name(subdevice)?,
             pci_device_id: pci.pci_device_id,
             pci_subsystem_id: pci.pci_sub_system_id,
-            tpcs_by_gpc,
+            sms_by_gpc: sms_by_gpc.into_values().collect(),
             sms_per_tpc,
             tpc_slots: gpc_slots * tpc_slots_per_gpc,
             memory_bytes: u64::from(memory_kib) * KIB,
@@ -100,11 +101,11 @@ impl Properties {
     }
 
     pub fn tpcs(&self) -> u32 {
-        self.tpcs_by_gpc.iter().sum()
+        self.sms() / self.sms_per_tpc
     }
 
     pub fn sms(&self) -> u32 {
-        self.tpcs() * self.sms_per_tpc
+        self.sms_by_gpc.iter().sum()
     }
 }
 

@@ -94,7 +94,7 @@ impl<'a> Occupancy<'a> {
         Error::InvalidClusterSize.unless(is_valid).map(|()| Some(blocks))
     }
 
-    /// A cluster lies within one GPC, and needs as many SMs there as it has blocks.
+    /// A cluster lies within one GPC. Unless its blocks are placed by load, each needs an SM there.
     fn clusters_of(&self, blocks: u32, config: &Config) -> Result<u32> {
         let board = self.view.device.gpu.properties()?;
         let threads = config.block.into_iter().fold(1, u32::saturating_mul);
@@ -103,7 +103,8 @@ impl<'a> Occupancy<'a> {
         let per_sm = launch
             .blocks_per_sm(threads, config.dynamic_shared_bytes.into())
             .min(CLUSTER_BLOCKS_PER_SM);
-        let sms_by_gpc = board.tpcs_by_gpc.iter().map(|tpcs| tpcs * board.sms_per_tpc);
-        Ok(sms_by_gpc.filter(|&sms| sms >= blocks).map(|sms| sms * per_sm / blocks).sum())
+        let by_load = config.prefers_load_balancing.unwrap_or(self.tuning.prefers_load_balancing);
+        let roomy = board.sms_by_gpc.iter().filter(|&&sms| by_load || sms >= blocks);
+        Ok(roomy.map(|sms| sms * per_sm / blocks).sum())
     }
 }

@@ -28,6 +28,10 @@ const BANK_UNIT_BYTES: u32 = 256;
 const PREFETCH_UNIT_BYTES: u32 = 256;
 /// How far the prefetcher reads past the code.
 const PREFETCH_EXTRA_UNITS: u32 = 8;
+const MOST_PREFETCH_UNITS: u32 = 256;
+const SMS_PER_TPC: u32 = 2;
+/// The TPCs that are each a virtual GPC of their own. They follow the 8 GPCs of 9 TPCs.
+const LONE_TPCS: TpcMask = TpcMask([0, 0, 0xffff_ff00, u32::MAX]);
 
 pub fn local_bytes_per_thread(stack_bytes: u32) -> u32 {
     stack_bytes.next_multiple_of(16) + RESERVED_STACK_BYTES
@@ -130,10 +134,7 @@ impl Descriptor {
             ),
             (qmd::PROGRAM_ADDRESS, program.entry),
             (qmd::PROGRAM_PREFETCH_ADDR_SHIFTED, program.entry / u64::from(PREFETCH_UNIT_BYTES)),
-            (
-                qmd::PROGRAM_PREFETCH_SIZE,
-                qmd::PROGRAM_PREFETCH_SIZE.max().min(prefetch_units.into()),
-            ),
+            (qmd::PROGRAM_PREFETCH_SIZE, prefetch_units.min(MOST_PREFETCH_UNITS).into()),
             (qmd::RELEASE_ENABLE[0], 1),
             (qmd::RELEASE_STRUCTURE_SIZE[0], structure_size::ONE_WORD),
             (qmd::CONSTANT_BUFFER_PREFETCH[PREFETCHED_BANK], qmd::PREFETCH_PRE),
@@ -206,7 +207,7 @@ impl Descriptor {
         put_wide(bank, bank0::GRID_ID, shape.grid_id);
 
         // Each level of grouping changes the unit in which the QMD's grid is counted.
-        let mut grid = shape.grid;
+        let (mut grid, mut avoided_tpcs) = (shape.grid, shape.avoided_tpcs);
         if let Some(cluster) = shape.cluster {
             grid = std::array::from_fn(|axis| grid[axis] / cluster.blocks[axis]);
             set_three(
@@ -214,11 +215,15 @@ impl Descriptor {
                 [qmd::GPC_CGA_WIDTH, qmd::GPC_CGA_HEIGHT, qmd::GPC_CGA_DEPTH],
                 cluster.blocks,
             );
-            let mode = match cluster.is_load_balanced {
-                true => distribution_mode::LOAD_BALANCING,
-                false => distribution_mode::MULTI_CAST,
+            // Blocks that fill an SM are spread in either mode.
+            let (mode, blocks_per_sm) = match cluster.is_load_balanced || plan.blocks == 1 {
+                true => (distribution_mode::LOAD_BALANCING, plan.blocks),
+                false => (distribution_mode::MULTI_CAST, 1),
             };
             qmd::CGA_CTA_DISTRIBUTION_MODE.set(qmd, mode);
+            if cluster.blocks.iter().product::<u32>() > blocks_per_sm * SMS_PER_TPC {
+                avoided_tpcs = LONE_TPCS;
+            }
             put(bank, bank0::IS_EXPLICIT_CLUSTER, [1]);
             put(bank, bank0::CLUSTER_DIM, cluster.blocks);
             put(
@@ -250,9 +255,9 @@ impl Descriptor {
         if let Some(stack_bytes) = shape.stack_bytes {
             qmd::SHADER_LOCAL_MEMORY_HIGH_SIZE.set(qmd, local_bytes_per_thread(stack_bytes).into());
         }
-        if shape.avoided_tpcs != TpcMask::default() {
+        if avoided_tpcs != TpcMask::default() {
             qmd::TPC_DISABLE_MASK_VALID.set(qmd, 1);
-            for (field, word) in qmd::TPC_DISABLE_MASK.into_iter().zip(shape.avoided_tpcs.0) {
+            for (field, word) in qmd::TPC_DISABLE_MASK.into_iter().zip(avoided_tpcs.0) {
                 field.set(qmd, word.into());
             }
         }
@@ -282,5 +287,41 @@ impl Descriptor {
         set_bank_address(qmd, PREFETCHED_BANK, slot.bank());
         qmd::RELEASE_SEMAPHORE_ADDR[0].set(qmd, done.address);
         qmd::RELEASE_SEMAPHORE_PAYLOAD[0].set(qmd, done.payload.into());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::hw::Cluster;
+
+    /// The answers are those of NVIDIA's driver 595.45.04.
+    #[test]
+    fn clusters_are_placed_as_by_nvidias_driver() {
+        use distribution_mode::{LOAD_BALANCING, MULTI_CAST};
+        // Shared bytes and whether to balance; the mode and the most blocks that a lone TPC gets.
+        for (dynamic_shared_bytes, is_load_balanced, mode, most_on_lone_tpc) in [
+            (200_000, false, LOAD_BALANCING, 2),
+            (200_000, true, LOAD_BALANCING, 2),
+            (100_000, false, MULTI_CAST, 2),
+            (100_000, true, LOAD_BALANCING, 4),
+            (40_000, true, LOAD_BALANCING, 10),
+            (0, false, MULTI_CAST, 2),
+            (0, true, LOAD_BALANCING, 16),
+        ] {
+            for blocks in 1..=16 {
+                let mut launch = Descriptor::new(&Environment::default(), &Program::default());
+                launch.set_shape(&Shape {
+                    grid: [blocks, 1, 1],
+                    block: [32, 1, 1],
+                    dynamic_shared_bytes,
+                    cluster: Some(Cluster { blocks: [blocks, 1, 1], is_load_balanced }),
+                    ..Shape::default()
+                });
+                assert_eq!(qmd::CGA_CTA_DISTRIBUTION_MODE.get(&launch.qmd), mode);
+                let is_masked = qmd::TPC_DISABLE_MASK_VALID.is_set(&launch.qmd);
+                assert_eq!(is_masked, blocks > most_on_lone_tpc);
+            }
+        }
     }
 }

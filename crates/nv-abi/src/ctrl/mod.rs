@@ -156,11 +156,14 @@ structs! {
         flags @ 0: u32, h_channel @ 4: Handle, gfxp_preempt_mode @ 8: u32, cilp_preempt_mode @ 12: u32,
         gr_route_info @ 16: GrRouteInfo,
     }
-    GrGetGpcMask = "NV2080_CTRL_GR_GET_GPC_MASK_PARAMS", 24 {
-        gr_route_info @ 0: GrRouteInfo, gpc_mask @ 16: u32, pad0 @ 20: u32,
+    /// An element of [`GrGetGlobalSmOrder`], which has no type name of its own.
+    GlobalSmId = "NV2080_CTRL_GR_GET_GLOBAL_SM_ORDER_PARAMS.globalSmId[0]", 18 {
+        gpc_id @ 0: u16, local_tpc_id @ 2: u16, local_sm_id @ 4: u16, global_tpc_id @ 6: u16,
+        virtual_gpc_id @ 8: u16, migratable_tpc_id @ 10: u16, pad0 @ 12: [u16; 3],
     }
-    GrGetTpcMask = "NV2080_CTRL_GR_GET_TPC_MASK_PARAMS", 24 {
-        gr_route_info @ 0: GrRouteInfo, gpc_id @ 16: u32, tpc_mask @ 20: u32,
+    GrGetGlobalSmOrder = "NV2080_CTRL_GR_GET_GLOBAL_SM_ORDER_PARAMS", 9240 {
+        global_sm_id @ 0: [GlobalSmId; 512], num_sm @ 9216: u16, num_tpc @ 9218: u16, pad0 @ 9220: u32,
+        gr_route_info @ 9224: GrRouteInfo,
     }
     /// Indices are [`fb_info`].
     FbGetInfoV2 = "NV2080_CTRL_FB_GET_INFO_V2_PARAMS", 1028 {
@@ -248,8 +251,7 @@ requests!(Control::COMMAND {
     GrGetInfo = GR_GET_INFO,
     GrGetCtxBufferSize = GR_GET_CTX_BUFFER_SIZE,
     GrSetCtxswPreemptionMode = GR_SET_CTXSW_PREEMPTION_MODE,
-    GrGetGpcMask = GR_GET_GPC_MASK,
-    GrGetTpcMask = GR_GET_TPC_MASK,
+    GrGetGlobalSmOrder = GR_GET_GLOBAL_SM_ORDER,
     FbGetInfoV2 = FB_GET_INFO_V2,
     GetArchInfo = MC_GET_ARCH_INFO,
     BusGetPciInfo = BUS_GET_PCI_INFO,

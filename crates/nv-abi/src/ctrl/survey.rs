@@ -51,14 +51,11 @@ structs! {
     BusGetInfoV2 = "NV2080_CTRL_BUS_GET_INFO_V2_PARAMS", 420 {
         bus_info_list_size @ 0: u32, bus_info_list @ 4: [Info; 52],
     }
-    /// An element of [`GrGetGlobalSmOrder`], which has no type name of its own.
-    GlobalSmId = "NV2080_CTRL_GR_GET_GLOBAL_SM_ORDER_PARAMS.globalSmId[0]", 18 {
-        gpc_id @ 0: u16, local_tpc_id @ 2: u16, local_sm_id @ 4: u16, global_tpc_id @ 6: u16,
-        virtual_gpc_id @ 8: u16, migratable_tpc_id @ 10: u16, pad0 @ 12: [u16; 3],
+    GrGetGpcMask = "NV2080_CTRL_GR_GET_GPC_MASK_PARAMS", 24 {
+        gr_route_info @ 0: GrRouteInfo, gpc_mask @ 16: u32, pad0 @ 20: u32,
     }
-    GrGetGlobalSmOrder = "NV2080_CTRL_GR_GET_GLOBAL_SM_ORDER_PARAMS", 9240 {
-        global_sm_id @ 0: [GlobalSmId; 512], num_sm @ 9216: u16, num_tpc @ 9218: u16, pad0 @ 9220: u32,
-        gr_route_info @ 9224: GrRouteInfo,
+    GrGetTpcMask = "NV2080_CTRL_GR_GET_TPC_MASK_PARAMS", 24 {
+        gr_route_info @ 0: GrRouteInfo, gpc_id @ 16: u32, tpc_mask @ 20: u32,
     }
     /// `query_data` is the question, if it has one, then the answer.
     FsQuery = "NV2080_CTRL_GRMGR_GR_FS_INFO_QUERY_PARAMS", 20 {
@@ -99,7 +96,8 @@ requests!(Control::COMMAND {
     GetChannelList = FIFO_GET_CHANNELLIST,
     GetShortNameString = GPU_GET_SHORT_NAME_STRING,
     BusGetInfoV2 = BUS_GET_INFO_V2,
-    GrGetGlobalSmOrder = GR_GET_GLOBAL_SM_ORDER,
+    GrGetGpcMask = GR_GET_GPC_MASK,
+    GrGetTpcMask = GR_GET_TPC_MASK,
     GetGrFsInfo = GRMGR_GET_GR_FS_INFO,
     GetTimeCorrelation = TIMER_GET_GPU_CPU_TIME_CORRELATION_INFO,
     GetLevelInfoV2 = PERF_GET_LEVEL_INFO_V2,

@@ -83,7 +83,7 @@ fn controls_need_their_exact_size_and_their_own_class() {
     assert_eq!(gpu.control(gpu.device, ctrl::GetArchInfo::default()), Err(Status::NOT_SUPPORTED));
     assert_eq!(gpu.control_bytes(gpu.subdevice, 0x2080_7777, &mut [0; 4]), Status::NOT_SUPPORTED);
     let tpcs = |gpc_id| {
-        gpu.control(gpu.subdevice, ctrl::GrGetTpcMask { gpc_id, ..Default::default() })
+        gpu.control(gpu.subdevice, ctrl::survey::GrGetTpcMask { gpc_id, ..Default::default() })
             .unwrap()
             .tpc_mask
     };
