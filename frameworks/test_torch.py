@@ -12,6 +12,7 @@ from torch import nn
 
 # TF32 products are less exact than the CPU's, and need instructions that the soft GPU lacks.
 torch.backends.cudnn.allow_tf32 = False
+IS_SOFT = os.environ.get("TESTED_GPU") == "soft"
 
 
 def close(actual, expected):
@@ -84,6 +85,32 @@ class Operations(Seeded):
         agree(torch.dot, *torch.randn(2, 300))
         agree(torch.bmm, *torch.randn(2, 3, 24, 24))
         agree(F.linear, torch.randn(16, 40), torch.randn(24, 40), torch.randn(24))
+
+
+class TensorCores(Seeded):
+    """Libraries use warpgroup instructions and tensor copies for these."""
+
+    def roughly(self, function, dtype, *shapes):
+        inputs = [torch.randn(shape).to(dtype) for shape in shapes]
+        actual = function(*(x.cuda() for x in inputs)).float().cpu()
+        expected = function(*(x.float() for x in inputs))
+        self.assertLess((actual - expected).norm() / expected.norm(), 0.01)
+
+    @unittest.skipIf(IS_SOFT, "the soft GPU has no warpgroup instructions")
+    def test_products_attention_and_convolution(self):
+        for dtype in (torch.float16, torch.bfloat16):
+            self.roughly(torch.mm, dtype, (1024, 512), (512, 2048))
+            self.roughly(F.scaled_dot_product_attention, dtype, *[(2, 4, 256, 64)] * 3)
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=True):
+            for dtype in (torch.float16, torch.float32):
+                self.roughly(F.conv2d, dtype, (8, 64, 28, 28), (128, 64, 3, 3))
+
+    @unittest.skipUnless(IS_SOFT, "a real GPU has warpgroup instructions")
+    def test_the_soft_gpu_says_how_to_avoid_them(self):
+        script = "import torch; a = torch.ones(256, 256).half().cuda(); print((a @ a).cpu())"
+        done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+        self.assertEqual(done.returncode, 1)
+        self.assertRegex(done.stderr, "warpgroup matrix instructions.*allow_tf32")
 
 
 class Training(Seeded):
@@ -170,6 +197,11 @@ class Runtime(Seeded):
         a, b = torch.randn(2, 24, 100)
         compiled = torch.compile(function, fullgraph=True, options={"compile_threads": 1})
         close(compiled(a.cuda(), b.cuda()), function(a, b))
+
+    def test_profiler_records_the_cpu_side(self):
+        with torch.profiler.profile() as profile:
+            agree(torch.sum, torch.randn(100))
+        self.assertIn("aten::sum", [event.name for event in profile.events()])
 
     def test_data_loader_with_forked_workers(self):
         data, total = torch.randn(64, 10), torch.zeros(10, device="cuda")

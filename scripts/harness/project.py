@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import re
+import signal
 import subprocess
 import sys
 from collections.abc import Callable
@@ -24,6 +25,8 @@ class HarnessError(Exception):
 
 def run_main(main: Callable[[], int]) -> NoReturn:
     """Runs a command's `main`, reporting expected failures without a traceback."""
+    # Unwinding ends the children, which have sessions of their own.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         sys.exit(main())
     except (HarnessError, OSError) as error:

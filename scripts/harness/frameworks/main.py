@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
-import shutil
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -17,10 +16,12 @@ from harness.frameworks import packages, programs
 from harness.frameworks.suites import Result, Runner
 from harness.project import HarnessError
 
-OURS = {"torch": "torch", "cupy": "cupy-cuda13x", "triton": "triton"}
-"""Each has frameworks/test_NAME.py, and needs that package."""
-PACKAGES = {**OURS, "numba": "numba-cuda", **{n: f"nvidia-{n}" for n in programs.LIBRARIES}}
-DEFAULT = (*OURS, *programs.NAMES)
+PACKAGES = {
+    **{name: name for name in packages.FRAMEWORKS},
+    **{name: f"nvidia-{name}" for name in programs.LIBRARIES},
+    "numba": "numba-cuda",
+}
+DEFAULT = (*packages.FRAMEWORKS, *programs.NAMES)
 CLIENTS = (*DEFAULT, "numba", "cudarc")
 NUMBA_FOLDERS = ("cudadrv", "nocuda", "cudasim", "nrt", "doc_examples", "cudapy")
 
@@ -56,7 +57,7 @@ def report(title: str, results: list[Result], verbose: bool) -> None:
         print(f"    {count} skipped: {reason or 'ignored'}")
     for result in results:
         if result.bad:
-            lines = result.detail.strip().splitlines()
+            lines = list(filter(None, result.detail.splitlines()))
             print(f"    {result.result.upper()}: {result.name}")
             for line in lines if verbose else lines[-2:]:
                 print(f"        {line}")
@@ -68,7 +69,7 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("clients", nargs="*", metavar="CLIENT", help=f"{', '.join(DEFAULT)}; if named, numba")
     beds.add_arguments(parser, driver="both")
-    add("--python", help="use this Python's packages, and fetch none")
+    add("--python", type=packages.executable, help="use this Python's packages, and fetch none")
     add("--cudarc", type=Path, metavar="FILE", help="run this built test executable of cudarc")
     add("--tests", nargs="+", default=[], metavar="NAME", help="only these, of one client")
     add("--timeout", type=float, default=600, metavar="SECONDS", help="for each (default: 600)")
@@ -85,15 +86,13 @@ def parse_options() -> argparse.Namespace:
         parser.error("name cudarc's test executable with --cudarc")
     if options.tests and len(options.clients) != 1:
         parser.error("--tests needs exactly one client")
-    if options.python and not shutil.which(options.python):
-        parser.error(f"{options.python} is not a program")
     return options
 
 
 def main() -> int:
     options = parse_options()
     deadline = time.monotonic() + options.time_limit
-    python = packages.python(options.python and Path(str(shutil.which(options.python))).absolute())
+    python = packages.python(options.python)
     if options.journal:
         options.journal.mkdir(parents=True, exist_ok=True)
     results: list[Result] = []
@@ -103,6 +102,9 @@ def main() -> int:
             package = PACKAGES.get(client)
             if package and package not in python.versions:
                 print(f"{client:40} skipped: {package} is not installed")
+                continue
+            if client in programs.NAMES and not programs.is_available(client):
+                print(f"{client:40} skipped: it was not built when this bundle was packed")
                 continue
             title = f"{client} {python.versions[package]}" if package else client
             first = run_client(client, options.tests, runner, options)

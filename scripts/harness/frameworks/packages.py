@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import argparse
+import re
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -13,6 +16,8 @@ from harness.project import ROOT, HarnessError
 SOURCES = ROOT / "frameworks"
 DEPS = ROOT / ".deps"
 PINS = SOURCES / "packages.txt"
+FRAMEWORKS = ("torch", "cupy", "triton")
+"""Each has frameworks/test_NAME.py, and needs that package."""
 SURVEY = """
 import importlib.metadata as metadata
 for package in metadata.distributions():
@@ -26,6 +31,13 @@ class Python:
     versions: dict[str, str]
     cuda_folders: list[Path]
     """Where its wheels keep NVIDIA's libraries for CUDA 13, in `lib` and `include`."""
+
+
+def executable(name: str) -> Path:
+    """The type of a --python option. Links are kept: they make a virtual environment."""
+    if found := shutil.which(name):
+        return Path(found).absolute()
+    raise argparse.ArgumentTypeError(f"{name} is not a program")
 
 
 def call(*command: str | Path, cwd: Path | None = None) -> str:
@@ -48,11 +60,12 @@ def install(folder: Path, pins: list[str]) -> Path:
     return python
 
 
-def survey(executable: Path) -> Python:
-    rows = [line.split("\t") for line in call(executable, "-c", SURVEY).splitlines()]
+def survey(interpreter: Path) -> Python:
+    rows = [line.split("\t") for line in call(interpreter, "-c", SURVEY).splitlines()]
     folders = {Path(site, "nvidia", "cu13") for _, _, site in rows}
-    versions = {name.lower().replace("_", "-"): version for name, version, _ in rows}
-    return Python(executable, versions, sorted(filter(Path.is_dir, folders)))
+    # CuPy's package is named after its CUDA release.
+    versions = {re.sub(r"-cuda\d+x$", "", n.lower().replace("_", "-")): v for n, v, _ in rows}
+    return Python(interpreter, versions, sorted(filter(Path.is_dir, folders)))
 
 
 def python(installed: Path | None) -> Python:

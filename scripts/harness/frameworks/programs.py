@@ -65,6 +65,10 @@ def _on_old_runtime(name: str, output: Path) -> None:
     )
 
 
+def is_available(name: str) -> bool:
+    return project.IS_CHECKOUT or (BUILT / name / name).exists()
+
+
 def build(name: str, python: Python) -> Path:
     output = BUILT / name / name
     if project.IS_CHECKOUT:

@@ -16,6 +16,8 @@ from harness.frameworks import worker
 from harness.frameworks.packages import SOURCES, Python, call
 
 KEPT_CHARACTERS = 4000
+SOFT_VIDEO_MIB = "8192"
+"""Some tests fill a share of the GPU's memory, which on the soft GPU is the machine's."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class Runner:
 
     def _run(self, command: Sequence[str | Path], timeout: float) -> process.Outcome:
         env = self.bed.environment()
+        env["TESTED_GPU"] = self.bed.gpu
+        env.setdefault("SOFTGPU_VIDEO_MIB", SOFT_VIDEO_MIB)
         tools = [f"{env['CUDA_HOME']}/bin"] if "CUDA_HOME" in env else []
         for name, folders in {
             "LD_LIBRARY_PATH": [f"{folder}/lib" for folder in self.python.cuda_folders],

@@ -17,12 +17,13 @@ from pathlib import Path
 
 from harness import bed, benchmark, program, project, samples
 from harness.abi import catalog
+from harness.frameworks.programs import BUILT
 from harness.hardware_check.perform import ATTRIBUTES, EXTRA_PROGRAMS, SAMPLES
 from harness.project import ROOT, HarnessError
 
 NAME = "ferrule-check"
 MOST_MIB = 50
-SOURCES = ("abi-tests", "benchmarks", "scripts")
+SOURCES = ("abi-tests", "benchmarks", "frameworks", "scripts")
 ENTRY_POINT = """#!/bin/sh
 # Runs Ferrule's hardware check. Pass --help for options.
 PYTHONPATH=$(dirname "$0")/scripts exec python3 -m harness.hardware_check.perform "$@"
@@ -88,6 +89,9 @@ def main() -> int:
             folder.mkdir(parents=True)
             for file in files:
                 shutil.copy(file, folder)
+        # Building these takes gigabytes of packages, so that is left to scripts/test-frameworks.
+        if BUILT.is_dir():
+            shutil.copytree(BUILT, bundle / BUILT.relative_to(ROOT))
         if options.samples:
             add_samples(bundle, options.samples)
         print(f"Building the tests into {program.cache()}", file=sys.stderr)

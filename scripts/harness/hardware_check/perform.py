@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import difflib
 import os
+import sys
 import tarfile
 import tempfile
 import time
@@ -15,6 +16,7 @@ from pathlib import Path
 from harness import bed as beds
 from harness import process, project
 from harness.bed import Bed, Driver
+from harness.frameworks import packages
 from harness.program import Program
 from harness.project import ROOT
 
@@ -78,6 +80,17 @@ def parts(bed: Bed, results: Path, options: argparse.Namespace) -> Iterator[Part
     for extra in sorted((ROOT / EXTRA_PROGRAMS).glob("*")):
         for driver in bed.drivers:
             yield Part(f"{extra.name}-{driver.value}", 30, [*bed.launcher(driver), extra])
+    installed = packages.survey(options.python).versions
+    if installed.keys() & packages.FRAMEWORKS:
+        runner = ROOT / "scripts" / "test-frameworks"
+        flags = [*target, "--python", str(options.python), "--verbose", "--timeout", "60"]
+        yield Part("frameworks", 120, [runner, *flags], takes_time_limit=True)
+    else:
+        print(f"{'frameworks':24} skipped: {options.python} has none; see --python")
+    if "torch" in installed:
+        first_result = [options.python, ROOT / "benchmarks" / "first_result.py"]
+        for driver in bed.drivers:
+            yield Part(f"first-result-{driver.value}", 20, [*bed.launcher(driver), *first_result])
     if (ROOT / SAMPLES).is_dir():
         command: list[str | Path] = [
             ROOT / "scripts" / "run-samples",
@@ -126,6 +139,7 @@ def parse_options() -> argparse.Namespace:
     add("--faults", action="store_true", help="include what faults on purpose; the host logs it")
     add("--hardware-gpus", type=int, default=1, metavar="N", help="real GPUs that tests may use")
     add("--tests", nargs="+", default=[], metavar="TEST", help="only these of abi-tests")
+    add("--python", type=packages.executable, default=sys.executable, help="has the frameworks")
     add("-o", "--output", type=Path, default=Path("ferrule-results.tar.gz"), metavar="FILE")
     parser.set_defaults(driver="both", builds=None)
     return parser.parse_args()
