@@ -38,16 +38,21 @@ fn main() -> Result<(), Box<dyn Error>> {
     Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join("entry_points.rs"), code)?)
 }
 
-/// Collects the words from each `#[entry]` to its function's name, which include its symbols.
+/// Collects the words from each `#[entry]` to its function's name, and those in each `entries!`,
+/// which include the symbols.
 fn find_entries(path: &Path, built: &mut BTreeSet<String>) -> io::Result<()> {
     if path.is_dir() {
         return fs::read_dir(path)?.try_for_each(|entry| find_entries(&entry?.path(), built));
     }
-    for entry in fs::read_to_string(path)?.split("\n#[entry").skip(1) {
+    let source = fs::read_to_string(path)?;
+    let is_separator = |c: char| !c.is_alphanumeric() && c != '_';
+    for entry in source.split("\n#[entry").skip(1) {
         let Some((attribute, signature)) = entry.split_once("fn ") else { continue };
-        let is_separator = |c: char| !c.is_alphanumeric() && c != '_';
         let words = attribute.split(is_separator).chain(signature.split(is_separator).take(1));
         built.extend(words.map(String::from));
+    }
+    for list in source.split("\n\n").filter(|paragraph| paragraph.starts_with("entries!")) {
+        built.extend(list.split(is_separator).map(String::from));
     }
     Ok(())
 }

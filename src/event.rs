@@ -1,6 +1,7 @@
 //! Events, which remember a stream's marker, and user events, which the program signals itself.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
@@ -28,6 +29,8 @@ bitflags::bitflags! {
 pub struct Event {
     pub scheduler: Arc<Scheduler>,
     pub flags: Flags,
+    /// Set by stream capture while the last record is one in a captured stream, and otherwise 0.
+    pub capture_mark: AtomicU64,
     record: Mutex<Record>,
     /// Takes the place of `record` in an event for several processes.
     shared: Option<Box<SharedEvent>>,
@@ -48,8 +51,23 @@ impl Event {
             !flags.contains(Flags::INTERPROCESS) || flags.contains(Flags::DISABLE_TIMING),
         )?;
         let shared = flags.contains(Flags::INTERPROCESS).then(|| SharedEvent::new(scheduler.gpu));
-        let shared = shared.transpose()?.map(Box::new);
-        Ok(Self { scheduler: scheduler.clone(), flags, record: Mutex::default(), shared })
+        Ok(Self::with(scheduler, flags, shared.transpose()?))
+    }
+
+    fn with(scheduler: &Arc<Scheduler>, flags: Flags, shared: Option<SharedEvent>) -> Self {
+        let (capture_mark, record) = Default::default();
+        Self {
+            scheduler: scheduler.clone(),
+            flags,
+            capture_mark,
+            record,
+            shared: shared.map(Box::new),
+        }
+    }
+
+    #[inline]
+    pub fn mark(&self) -> Option<u64> {
+        Some(self.capture_mark.load(Ordering::Relaxed)).filter(|&mark| mark != 0)
     }
 
     /// What another process gives to `open`.
@@ -58,13 +76,13 @@ impl Event {
     }
 
     pub fn open(scheduler: &Arc<Scheduler>, ticket: Ticket) -> Result<Self> {
-        let shared = Some(Box::new(SharedEvent::open(scheduler.gpu, ticket)?));
-        let flags = Flags::INTERPROCESS | Flags::DISABLE_TIMING;
-        Ok(Self { scheduler: scheduler.clone(), flags, record: Mutex::default(), shared })
+        let shared = SharedEvent::open(scheduler.gpu, ticket)?;
+        Ok(Self::with(scheduler, Flags::INTERPROCESS | Flags::DISABLE_TIMING, Some(shared)))
     }
 
     pub fn record(&self, stream: &Arc<Stream>) -> Result<()> {
         Error::InvalidHandle.unless(Arc::ptr_eq(&self.scheduler, &stream.scheduler))?;
+        self.capture_mark.store(0, Ordering::Relaxed);
         if let Some(shared) = &self.shared {
             return shared.record(stream);
         }

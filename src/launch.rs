@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::hw::{Cluster, Footprint, Limits, Program, Shape, SharedPreference};
 use crate::qmd::Launch;
 use crate::settings::SETTINGS;
-use crate::stream::{Attributes, Stream, SyncDomains, Work};
+use crate::stream::{Attributes, Stream, SyncDomains, Turn, Work};
 
 /// A kernel that has been loaded in a context.
 pub struct Kernel {
@@ -185,6 +185,39 @@ impl Config {
     }
 }
 
+/// A function of the program's, and its argument, as in `CUDA_HOST_NODE_PARAMS`.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct HostFunction {
+    pub function: Option<extern "C" fn(usize)>,
+    pub data: usize,
+}
+
+impl HostFunction {
+    /// It is not called once the context has failed.
+    pub fn queue(self, context: &Context, turn: &mut Turn<'_>) -> Result<()> {
+        call_on_host(context, turn, move |status| {
+            if let (Ok(()), Some(function)) = (status, self.function) {
+                function(self.data);
+            }
+        })
+    }
+}
+
+/// Queues a call into the program. What kernels have printed comes before what that prints.
+pub fn call_on_host(
+    context: &Context,
+    turn: &mut Turn<'_>,
+    call: impl FnOnce(Result<()>) + Send + 'static,
+) -> Result<()> {
+    let context = context.handle;
+    let print_and_call = move |status| {
+        let _ = Context::get(context).and_then(|context| context.modules.drain_output());
+        call(status)
+    };
+    turn.call(print_and_call).map(drop)
+}
+
 /// `parameters` are no longer than the kernel's.
 #[inline]
 pub fn launch(
@@ -204,6 +237,7 @@ pub fn launch(
     turn.push(&Work::Launch {
         launch: Cow::Borrowed(&launch),
         parameters: Cow::Borrowed(parameters),
+        chain: None,
     })?;
     drop(turn);
     if SETTINGS.launch_blocking { context.after_wait(stream.synchronize()) } else { Ok(()) }

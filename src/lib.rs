@@ -10,6 +10,7 @@ mod api;
 pub mod context;
 pub mod device;
 pub mod event;
+pub mod graph;
 pub mod launch;
 pub mod memory;
 pub mod module;

@@ -4,10 +4,13 @@
 use std::ffi::{CStr, c_char};
 use std::sync::Arc;
 
+use zerocopy::TryFromBytes;
+
 use crate::context::{self, Context, STREAMS};
 use crate::error::{Error, Result};
+use crate::graph::capture;
 use crate::handle::{Handle, Ref};
-use crate::stream::Stream;
+use crate::stream::{Role, Stream};
 
 /// Where a result goes.
 #[repr(transparent)]
@@ -103,6 +106,11 @@ impl<T> In<T> {
         Self(pointer)
     }
 
+    /// For a list that the driver lends: to the program, or to its own code during a call.
+    pub fn lend(items: &[T]) -> Self {
+        Self(items.as_ptr())
+    }
+
     pub fn is_null(self) -> bool {
         self.0.is_null()
     }
@@ -141,6 +149,11 @@ impl In<c_char> {
         // SAFETY: the caller of the entry point vouches that the string ends.
         Error::InvalidValue.unless(!self.is_null()).map(|()| unsafe { CStr::from_ptr(self.0) })
     }
+}
+
+/// The variant that a C enum's number stands for.
+pub fn variant<T: TryFromBytes>(number: u32) -> Result<T> {
+    T::try_read_from_bytes(&number.to_ne_bytes()).or(Err(Error::InvalidValue))
 }
 
 /// A `CUdevice`.
@@ -186,9 +199,31 @@ impl StreamArg {
         }
     }
 
-    /// The default streams are those of the current context. Fails with a sticky error too.
+    /// For a call that cannot be captured, and so invalidates a capture that it runs into.
     #[inline]
     pub fn get(self) -> Result<Queue> {
+        let queue = self.inspect()?;
+        if queue.stream().is_captured() {
+            capture::refuse_stream(queue.stream())?;
+        }
+        Ok(queue)
+    }
+
+    /// For a call that can be captured. Also tells whether it is to be.
+    #[inline]
+    pub fn target(self) -> Result<(Queue, bool)> {
+        let queue = self.inspect()?;
+        let is_captured = queue.stream().is_captured();
+        if is_captured && queue.stream().role == Role::Legacy {
+            return capture::refuse_stream(queue.stream()).map(|()| (queue, false));
+        }
+        Ok((queue, is_captured))
+    }
+
+    /// For a call that a capture leaves alone. The default streams are those of the current context.
+    /// Fails with a sticky error too.
+    #[inline]
+    pub fn inspect(self) -> Result<Queue> {
         if self.0 <= Self::PER_THREAD.0 {
             return self.default_of(Context::current()?);
         }
@@ -197,12 +232,12 @@ impl StreamArg {
         Ok(Queue { context: Context::get(stream.scheduler.context)?, own: Some(stream) })
     }
 
-    /// Like `get`, but the default streams are those of `context`.
+    /// Like `inspect`, but the default streams are those of `context`.
     pub fn get_in(self, context: Handle) -> Result<Queue> {
         if self.0 <= Self::PER_THREAD.0 {
             self.default_of(Context::get_or_current(context)?)
         } else {
-            self.get()
+            self.inspect()
         }
     }
 

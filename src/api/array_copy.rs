@@ -5,24 +5,16 @@ use super::pointer::memory_type;
 use super::prelude::*;
 use crate::memory::Extent;
 
-fn side(location: Location, origin: [u64; 3]) -> Side3d {
-    Side3d { origin, level: 0, location, context: Handle::NULL, pitch: 0, rows_per_slice: 0 }
-}
-
-pub(super) fn pointer(memory_type: u32, address: u64) -> Side3d {
-    side(Location { memory_type, host: address, device: address, array: Handle::NULL }, [0; 3])
-}
-
 fn host(address: u64) -> Side3d {
-    pointer(memory_type::HOST, address)
+    Side3d::pointer(memory_type::HOST, address)
 }
 
 fn device(address: u64) -> Side3d {
-    pointer(memory_type::DEVICE, address)
+    Side3d::pointer(memory_type::DEVICE, address)
 }
 
 pub(super) fn array(array: Handle, origin: [u64; 3]) -> Side3d {
-    side(Location { memory_type: memory_type::ARRAY, host: 0, device: 0, array }, origin)
+    Side3d::at(Location { memory_type: memory_type::ARRAY, host: 0, device: 0, array }, origin)
 }
 
 /// Only an array's first row can be reached this way.

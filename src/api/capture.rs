@@ -1,35 +1,138 @@
-//! Stream capture.
+//! Stream capture: the calls that steer it, and how other calls become nodes.
 
-use std::cell::Cell;
-
+use super::graph::edges;
 use super::prelude::*;
+use crate::graph::capture::{Mode, THREAD_MODE};
+use crate::graph::{NodeKind, Ports, Task, forest};
+use crate::stream::Role;
 
-/// `CU_STREAM_CAPTURE_STATUS_NONE`.
+// `CUstreamCaptureStatus`.
 const NOT_CAPTURING: u32 = 0;
-/// `CU_STREAM_CAPTURE_MODE_RELAXED`.
-const LAST_MODE: u32 = 2;
+const ACTIVE: u32 = 1;
+const INVALIDATED: u32 = 2;
+/// `CU_STREAM_SET_CAPTURE_DEPENDENCIES`.
+const REPLACE: u32 = 1;
 
-#[entry(
-    cuStreamIsCapturing_ptsz,
-    cuStreamGetCaptureInfo,
-    cuStreamGetCaptureInfo_ptsz,
-    cuStreamGetCaptureInfo_v2,
-    cuStreamGetCaptureInfo_v2_ptsz,
-    cuStreamGetCaptureInfo_v3,
-    cuStreamGetCaptureInfo_v3_ptsz
-)]
+impl Queue {
+    /// Adds a node for work on a stream that is captured.
+    #[cold]
+    pub(super) fn capture(
+        &self,
+        kind: NodeKind,
+        make: impl FnOnce() -> Result<Task>,
+    ) -> Result<()> {
+        forest().capture_node(self.stream(), kind, None, |_, _, _| make()).map(drop)
+    }
+}
+
+#[entry(cuStreamBeginCapture_ptsz)]
+fn cuStreamBeginCapture(stream: StreamArg) -> Result<()> {
+    cuStreamBeginCapture_v2(stream, Mode::Global as u32)
+}
+
+#[entry(cuStreamBeginCapture_v2_ptsz)]
+fn cuStreamBeginCapture_v2(stream: StreamArg, mode: u32) -> Result<()> {
+    let queue = stream.inspect()?;
+    forest().begin_capture(&queue.context, queue.stream(), variant(mode)?, None)
+}
+
+#[entry(cuStreamBeginCaptureToGraph_ptsz)]
+fn cuStreamBeginCaptureToGraph(
+    stream: StreamArg,
+    graph: Handle,
+    nodes: In<Handle>,
+    ports: In<Ports>,
+    count: usize,
+    mode: u32,
+) -> Result<()> {
+    let (queue, tail) = (stream.inspect()?, edges(nodes, ports, count)?);
+    forest().begin_capture(&queue.context, queue.stream(), variant(mode)?, Some((graph, &tail)))
+}
+
+#[entry(cuStreamEndCapture_ptsz)]
+fn cuStreamEndCapture(stream: StreamArg, out: Out<Handle>) -> Result<()> {
+    out.offer(Handle::NULL);
+    forest().end_capture(stream.inspect()?.stream(), !out.is_null()).map(|graph| out.offer(graph))
+}
+
+#[entry(cuStreamIsCapturing_ptsz)]
 fn cuStreamIsCapturing(stream: StreamArg, status: Out<u32>) -> Result<()> {
-    stream.get().and(status.set(NOT_CAPTURING))
+    cuStreamGetCaptureInfo(stream, status, Out::NULL)
+}
+
+#[entry(cuStreamGetCaptureInfo_ptsz)]
+fn cuStreamGetCaptureInfo(stream: StreamArg, status: Out<u32>, id: Out<u64>) -> Result<()> {
+    cuStreamGetCaptureInfo_v2(stream, status, id, Out::NULL, Out::NULL, Out::NULL)
+}
+
+#[entry(cuStreamGetCaptureInfo_v2_ptsz)]
+fn cuStreamGetCaptureInfo_v2(
+    stream: StreamArg,
+    status: Out<u32>,
+    id: Out<u64>,
+    graph: Out<Handle>,
+    nodes: Out<*const Handle>,
+    count: Out<usize>,
+) -> Result<()> {
+    cuStreamGetCaptureInfo_v3(stream, status, id, graph, nodes, Out::NULL, count)
+}
+
+#[entry(cuStreamGetCaptureInfo_v3_ptsz)]
+fn cuStreamGetCaptureInfo_v3(
+    stream: StreamArg,
+    status: Out<u32>,
+    id: Out<u64>,
+    graph: Out<Handle>,
+    nodes: Out<*const Handle>,
+    ports: Out<*const Ports>,
+    count: Out<usize>,
+) -> Result<()> {
+    let queue = stream.inspect()?;
+    Error::InvalidValue.unless(ports.is_null() || !nodes.is_null())?;
+    if !queue.stream().is_captured() {
+        return status.set(NOT_CAPTURING);
+    }
+    Error::StreamCaptureImplicit.unless(queue.stream().role != Role::Legacy)?;
+    let mut forest = forest();
+    let progress = match forest.capture_progress(queue.stream()) {
+        None => return status.set(NOT_CAPTURING),
+        Some(Err(_)) => return status.set(INVALIDATED),
+        Some(Ok(progress)) => progress,
+    };
+    let are_plain = progress.ports.iter().all(|&own| own == Ports::default());
+    Error::LossyQuery.unless(nodes.is_null() || !ports.is_null() || are_plain)?;
+    id.offer(progress.id);
+    graph.offer(progress.graph);
+    nodes.offer(progress.nodes.as_ptr());
+    ports.offer(progress.ports.as_ptr());
+    count.offer(progress.nodes.len());
+    status.set(ACTIVE)
+}
+
+#[entry(cuStreamUpdateCaptureDependencies_ptsz)]
+fn cuStreamUpdateCaptureDependencies(
+    stream: StreamArg,
+    nodes: In<Handle>,
+    count: usize,
+    flags: u32,
+) -> Result<()> {
+    cuStreamUpdateCaptureDependencies_v2(stream, nodes, In::NULL, count, flags)
+}
+
+#[entry(cuStreamUpdateCaptureDependencies_v2_ptsz)]
+fn cuStreamUpdateCaptureDependencies_v2(
+    stream: StreamArg,
+    nodes: In<Handle>,
+    ports: In<Ports>,
+    count: usize,
+    flags: u32,
+) -> Result<()> {
+    Error::InvalidValue.unless(flags <= REPLACE)?;
+    let (queue, edges) = (stream.inspect()?, edges(nodes, ports, count)?);
+    forest().steer_capture(queue.stream(), &edges, flags == REPLACE)
 }
 
 #[entry]
-fn cuThreadExchangeStreamCaptureMode(mode: *mut u32) -> Result<()> {
-    thread_local! {
-        static MODE: Cell<u32> = const { Cell::new(0) };
-    }
-    // SAFETY: it is this entry point's argument.
-    let (new, old) = unsafe { (In::from_raw(mode), Out::from_raw(mode)) };
-    let new = *new.get()?;
-    Error::InvalidValue.unless(new <= LAST_MODE)?;
-    old.set(MODE.replace(new))
+fn cuThreadExchangeStreamCaptureMode(mode: Out<u32>) -> Result<()> {
+    mode.set(THREAD_MODE.replace(variant(*mode.as_input().get()?)?) as u32)
 }

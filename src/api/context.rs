@@ -6,6 +6,8 @@ use std::sync::atomic::Ordering;
 use super::prelude::*;
 use crate::context::{self, Flags, Limit, primary};
 use crate::event::EVENTS;
+use crate::graph::capture;
+use crate::handle::Ref;
 use crate::stream::{Role, Stream};
 
 /// What every context made through the present API reports.
@@ -147,18 +149,25 @@ fn cuCtxSynchronize() -> Result<()> {
 
 #[entry]
 fn cuCtxSynchronize_v2(context: Handle) -> Result<()> {
-    Context::get_or_current(context)?.synchronize()
+    whole(context)?.synchronize()
+}
+
+/// The context of a call about all of its work, none of which may be captured.
+fn whole(context: Handle) -> Result<Ref<Context>> {
+    let context = Context::get_or_current(context)?;
+    capture::refuse_context(&context).map(|()| context)
 }
 
 #[entry]
 fn cuCtxRecordEvent(context: Handle, event: Handle) -> Result<()> {
-    let context = Context::get_or_current(context)?;
+    let context = whole(context)?;
     EVENTS.get(event)?.record_context(&Stream::new(&context.scheduler, Role::NonBlocking, 0)?)
 }
 
 #[entry]
 fn cuCtxWaitEvent(context: Handle, event: Handle) -> Result<()> {
-    let context = Context::get_or_current(context)?;
+    let context = whole(context)?;
+    capture::refuse_event(&*EVENTS.get(event)?, true)?;
     let helper = Stream::new(&context.scheduler, Role::NonBlocking, 0)?;
     EVENTS.get(event)?.hold(&helper)?;
     context.wait_for(&helper.pending())
@@ -171,6 +180,7 @@ fn cuCtxGetLimit(out: Out<u64>, limit: u32) -> Result<()> {
 
 #[entry]
 fn cuCtxSetLimit(limit: u32, value: u64) -> Result<()> {
+    capture::refuse_unsafe_call()?;
     Context::current()?.set_limit(Limit::from_number(limit)?, value)
 }
 

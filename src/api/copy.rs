@@ -1,8 +1,10 @@
 //! `cuMemcpy*`. All addresses are in one space, so the kind of memory that a call names only says
 //! whether a side may be pageable.
 
-use super::pointer::memory_type;
+use super::graph::node::copy_task;
+use super::pointer::memory_type::{ARRAY, DEVICE, HOST, UNIFIED};
 use super::prelude::*;
+use crate::graph::NodeKind;
 use crate::memory::{Copy, Extent, Side};
 use crate::texture::Array;
 
@@ -14,11 +16,12 @@ pub(super) enum Mode {
 }
 
 impl Mode {
+    /// Also tells whether the call is to be captured.
     #[inline]
-    pub fn queue(self) -> Result<Queue> {
+    pub fn queue(self) -> Result<(Queue, bool)> {
         match self {
-            Self::Sync(default) => StreamArg::from(default).get(),
-            Self::Async(stream) => stream.get(),
+            Self::Sync(default) => StreamArg::from(default).get().map(|queue| (queue, false)),
+            Self::Async(stream) => stream.target(),
         }
     }
 
@@ -29,53 +32,68 @@ impl Mode {
     }
 }
 
+/// `describe` gives the same copy as a graph's node shows it.
 #[inline]
-pub(super) fn copy(to: Side, from: Side, extent: Extent, mode: Mode) -> Result<()> {
-    let queue = mode.queue()?;
+fn copy(
+    (to, from, extent): (Side, Side, Extent),
+    mode: Mode,
+    describe: impl FnOnce() -> Copy3d,
+) -> Result<()> {
+    let (queue, is_captured) = mode.queue()?;
     // SAFETY: the caller of the entry point vouches for its host pointers.
     let Some(copy) = (unsafe { Copy::new(to, from, extent) })? else { return Ok(()) };
+    if is_captured {
+        return queue.capture(NodeKind::Copy, || Ok(copy_task(&queue.context, copy, describe())));
+    }
     copy.run(&queue.context, queue.stream())?;
     mode.finish(&queue, copy.is_visible)
 }
 
+/// Each side is a memory type and an address.
+#[inline]
+pub(super) fn copy_linear(to: (u32, u64), from: (u32, u64), bytes: u64, mode: Mode) -> Result<()> {
+    let side = |(kind, at)| if kind == DEVICE { Side::device(at) } else { Side::any(at) };
+    copy((side(to), side(from), Extent::linear(bytes)), mode, || Copy3d::linear(to, from, bytes))
+}
+
 #[entry(cuMemcpy_ptds)]
 fn cuMemcpy(to: u64, from: u64, bytes: u64, default: DefaultStream) -> Result<()> {
-    copy(Side::any(to), Side::any(from), Extent::linear(bytes), Mode::Sync(default))
+    copy_linear((UNIFIED, to), (UNIFIED, from), bytes, Mode::Sync(default))
 }
 
 #[entry(cuMemcpyAsync_ptsz)]
 fn cuMemcpyAsync(to: u64, from: u64, bytes: u64, stream: StreamArg) -> Result<()> {
-    copy(Side::any(to), Side::any(from), Extent::linear(bytes), Mode::Async(stream))
+    copy_linear((UNIFIED, to), (UNIFIED, from), bytes, Mode::Async(stream))
 }
 
 #[entry(cuMemcpyHtoD_v2_ptds)]
 fn cuMemcpyHtoD_v2(to: u64, from: u64, bytes: u64, default: DefaultStream) -> Result<()> {
-    copy(Side::device(to), Side::any(from), Extent::linear(bytes), Mode::Sync(default))
+    copy_linear((DEVICE, to), (HOST, from), bytes, Mode::Sync(default))
 }
 
 #[entry(cuMemcpyHtoDAsync_v2_ptsz)]
 fn cuMemcpyHtoDAsync_v2(to: u64, from: u64, bytes: u64, stream: StreamArg) -> Result<()> {
-    copy(Side::device(to), Side::any(from), Extent::linear(bytes), Mode::Async(stream))
+    copy_linear((DEVICE, to), (HOST, from), bytes, Mode::Async(stream))
 }
 
 #[entry(cuMemcpyDtoH_v2_ptds)]
 fn cuMemcpyDtoH_v2(to: u64, from: u64, bytes: u64, default: DefaultStream) -> Result<()> {
-    copy(Side::any(to), Side::device(from), Extent::linear(bytes), Mode::Sync(default))
+    copy_linear((HOST, to), (DEVICE, from), bytes, Mode::Sync(default))
 }
 
 #[entry(cuMemcpyDtoHAsync_v2_ptsz)]
 fn cuMemcpyDtoHAsync_v2(to: u64, from: u64, bytes: u64, stream: StreamArg) -> Result<()> {
-    copy(Side::any(to), Side::device(from), Extent::linear(bytes), Mode::Async(stream))
+    copy_linear((HOST, to), (DEVICE, from), bytes, Mode::Async(stream))
 }
 
 #[entry(cuMemcpyDtoD_v2_ptds)]
 fn cuMemcpyDtoD_v2(to: u64, from: u64, bytes: u64, default: DefaultStream) -> Result<()> {
-    copy(Side::device(to), Side::device(from), Extent::linear(bytes), Mode::Sync(default))
+    copy_linear((DEVICE, to), (DEVICE, from), bytes, Mode::Sync(default))
 }
 
 #[entry(cuMemcpyDtoDAsync_v2_ptsz)]
 fn cuMemcpyDtoDAsync_v2(to: u64, from: u64, bytes: u64, stream: StreamArg) -> Result<()> {
-    copy(Side::device(to), Side::device(from), Extent::linear(bytes), Mode::Async(stream))
+    copy_linear((DEVICE, to), (DEVICE, from), bytes, Mode::Async(stream))
 }
 
 /// The memory of one side, as both `CUDA_MEMCPY2D` and `CUDA_MEMCPY3D` give it.
@@ -131,27 +149,29 @@ pub(super) struct Copy3d {
 
 impl From<Side2d> for Side3d {
     fn from(Side2d { x_bytes, y, location, pitch }: Side2d) -> Self {
-        Self {
-            origin: [x_bytes, y, 0],
-            level: 0,
-            location,
-            context: Handle::NULL,
-            pitch,
-            rows_per_slice: 0,
-        }
+        Self { pitch, ..Self::at(location, [x_bytes, y, 0]) }
     }
 }
 
 impl Side3d {
+    pub fn at(location: Location, origin: [u64; 3]) -> Self {
+        Self { origin, level: 0, location, context: Handle::NULL, pitch: 0, rows_per_slice: 0 }
+    }
+
+    pub fn pointer(memory_type: u32, address: u64) -> Self {
+        let (host, device) = if memory_type == HOST { (address, 0) } else { (0, address) };
+        Self::at(Location { memory_type, host, device, array: Handle::NULL }, [0; 3])
+    }
+
     pub fn side(&self, extent: &Extent) -> Result<Side> {
         let base = match self.location.memory_type {
-            memory_type::HOST => Side::any(self.location.host),
-            memory_type::DEVICE => Side::device(self.location.device),
-            memory_type::ARRAY => {
+            HOST => Side::any(self.location.host),
+            DEVICE => Side::device(self.location.device),
+            ARRAY => {
                 let array = Array::get(self.location.array).ok().filter(|_| self.level == 0);
                 return array.ok_or(Error::InvalidValue)?.side(self.origin, extent);
             }
-            memory_type::UNIFIED => Side::any(self.location.device),
+            UNIFIED => Side::any(self.location.device),
             _ => return Err(Error::InvalidValue),
         };
         // Zero means that the rows, or the slices, touch.
@@ -175,8 +195,21 @@ impl Side3d {
     }
 }
 
-pub(super) fn copy_3d(&Copy3d { from, to, extent }: &Copy3d, mode: Mode) -> Result<()> {
-    copy(to.side(&extent)?, from.side(&extent)?, extent, mode)
+impl Copy3d {
+    /// Each side is a memory type and an address.
+    pub fn linear(to: (u32, u64), from: (u32, u64), bytes: u64) -> Self {
+        let [to, from] = [to, from].map(|(kind, address)| Side3d::pointer(kind, address));
+        Self { from, to, extent: Extent::linear(bytes) }
+    }
+
+    /// The destination, the source and the extent.
+    pub fn sides(&self) -> Result<(Side, Side, Extent)> {
+        Ok((self.to.side(&self.extent)?, self.from.side(&self.extent)?, self.extent))
+    }
+}
+
+pub(super) fn copy_3d(request: &Copy3d, mode: Mode) -> Result<()> {
+    copy(request.sides()?, mode, || *request)
 }
 
 fn copy_2d(&Copy2d { from, to, width_bytes, height }: &Copy2d, mode: Mode) -> Result<()> {

@@ -1,11 +1,11 @@
 //! Batches of copies. All are checked before the first is queued; they then run one by one.
 
-use super::array_copy::{array, pointer};
-use super::copy::{Mode, Side3d, copy};
+use super::array_copy::array;
+use super::copy::{Copy3d, Mode, Side3d, copy_3d};
 use super::location::LocationArg;
-use super::pointer::memory_type;
+use super::pointer::memory_type::UNIFIED;
 use super::prelude::*;
-use crate::memory::{self, Copy, Extent, Side};
+use crate::memory::{self, Copy, Extent};
 use crate::texture::Array;
 
 // `CUmemcpySrcAccessOrder`.
@@ -15,21 +15,20 @@ const AT_ANY_TIME: u32 = 3;
 
 /// A member of a batch that has been checked.
 struct Member {
-    to: Side,
-    from: Side,
-    extent: Extent,
+    request: Copy3d,
     /// Whether the call has to wait for the GPU to read the source.
     is_awaited: bool,
 }
 
 impl Member {
-    fn new(to: Side, from: Side, extent: Extent, order: u32) -> Result<Self> {
+    fn new(request: Copy3d, order: u32) -> Result<Self> {
+        let (to, from, extent) = request.sides()?;
         Error::InvalidValue.unless((IN_STREAM_ORDER..=AT_ANY_TIME).contains(&order))?;
         // SAFETY: this copy is never run.
         unsafe { Copy::new(to, from, extent) }?.ok_or(Error::InvalidValue)?;
         // Pageable memory is always read during the call.
         let is_awaited = order == DURING_THE_CALL && memory::find(from.address).is_some();
-        Ok(Self { to, from, extent, is_awaited })
+        Ok(Self { request, is_awaited })
     }
 }
 
@@ -43,7 +42,7 @@ fn run(
         |(index, member): (usize, Result<Member>)| member.inspect_err(|_| failed.offer(index));
     let members = members.enumerate().map(blame).collect::<Result<Vec<_>>>()?;
     Error::InvalidValue.unless(!members.is_empty() && stream.0 > StreamArg::LEGACY.0)?;
-    members.iter().try_for_each(|own| copy(own.to, own.from, own.extent, Mode::Async(stream)))?;
+    members.iter().try_for_each(|own| copy_3d(&own.request, Mode::Async(stream)))?;
     if members.iter().any(|own| own.is_awaited) { stream.get()?.synchronize() } else { Ok(()) }
 }
 
@@ -97,9 +96,7 @@ fn cuMemcpyBatchAsync(
         spread(attributes.slice(attribute_count)?, firsts.slice(attribute_count)?, count)?;
     let members = attributes.enumerate().map(|(n, attributes)| {
         Member::new(
-            Side::any(to[n]),
-            Side::any(from[n]),
-            Extent::linear(sizes[n]),
+            Copy3d::linear((UNIFIED, to[n]), (UNIFIED, from[n]), sizes[n]),
             attributes.source_order,
         )
     });
@@ -160,9 +157,7 @@ impl Operand {
         let x = x.saturating_mul(element_bytes);
         match self.kind {
             Self::ARRAY => array(Handle(self.source), [x, y, z]),
-            _ => {
-                Side3d { pitch: x, rows_per_slice: y, ..pointer(memory_type::UNIFIED, self.source) }
-            }
+            _ => Side3d { pitch: x, rows_per_slice: y, ..Side3d::pointer(UNIFIED, self.source) },
         }
     }
 }
@@ -174,8 +169,8 @@ impl BatchedCopy {
         let unit = from.or(to).unwrap_or(1);
         Error::InvalidValue.unless(to.is_none_or(|to| to == unit))?;
         let extent = Extent { width: width.saturating_mul(unit), height, depth };
-        let (to, from) = (self.to.side(unit).side(&extent)?, self.from.side(unit).side(&extent)?);
-        Member::new(to, from, extent, self.source_order)
+        let (to, from) = (self.to.side(unit), self.from.side(unit));
+        Member::new(Copy3d { from, to, extent }, self.source_order)
     }
 }
 

@@ -2,15 +2,25 @@
 
 use std::sync::Arc;
 
+use super::graph::node::{Description, EventNode};
 use super::prelude::*;
 use crate::event::{EVENTS, Event};
+use crate::graph::{capture, forest};
+use crate::handle::Ref;
 
 /// `CU_EVENT_RECORD_EXTERNAL` and `CU_EVENT_WAIT_EXTERNAL`, which only a capture takes.
 const EXTERNAL: u32 = 1;
 
-fn check_flags(flags: u32) -> Result<()> {
-    Error::InvalidValue.unless(flags <= EXTERNAL)?;
-    Error::IllegalState.unless(flags != EXTERNAL)
+/// Adds a node that records or waits for the event itself, at each launch of the graph.
+fn capture_external<const RECORDS: bool>(
+    (queue, is_captured): &(Queue, bool),
+    event: Handle,
+    flags: u32,
+) -> Result<()> {
+    Error::InvalidValue.unless(flags == EXTERNAL)?;
+    Error::IllegalState.unless(*is_captured)?;
+    let node = EventNode::<RECORDS>(event);
+    queue.capture(EventNode::<RECORDS>::KIND, || node.task_for(EVENTS.get(event)?.clone()))
 }
 
 #[entry]
@@ -30,32 +40,47 @@ fn cuEventRecord(event: Handle, stream: StreamArg) -> Result<()> {
 }
 
 #[entry(cuEventRecordWithFlags_ptsz)]
-fn cuEventRecordWithFlags(event: Handle, stream: StreamArg, flags: u32) -> Result<()> {
-    let (event, queue) = (EVENTS.get(event)?, stream.get()?);
-    check_flags(flags)?;
-    event.record(queue.stream())
+fn cuEventRecordWithFlags(handle: Handle, stream: StreamArg, flags: u32) -> Result<()> {
+    let (event, target) = (EVENTS.get(handle)?, stream.target()?);
+    match &target {
+        _ if flags != 0 => capture_external::<true>(&target, handle, flags),
+        (queue, true) => forest().capture_record(queue.stream(), &event, None),
+        (queue, false) => event.record(queue.stream()),
+    }
 }
 
 #[entry(cuStreamWaitEvent_ptsz)]
-fn cuStreamWaitEvent(stream: StreamArg, event: Handle, flags: u32) -> Result<()> {
-    let (event, queue) = (EVENTS.get(event)?, stream.get()?);
-    check_flags(flags)?;
-    event.hold(queue.stream())
+fn cuStreamWaitEvent(stream: StreamArg, handle: Handle, flags: u32) -> Result<()> {
+    let (event, target) = (EVENTS.get(handle)?, stream.target()?);
+    match &target {
+        _ if flags != 0 => capture_external::<false>(&target, handle, flags),
+        (queue, false) if event.mark().is_none() => event.hold(queue.stream()),
+        (queue, _) => forest().capture_wait(&queue.context, queue.stream(), &event),
+    }
 }
 
 #[entry(in_host_function)]
 fn cuEventQuery(event: Handle) -> Result<()> {
-    Error::NotReady.unless(EVENTS.get(event)?.is_complete()?)
+    Error::NotReady.unless(watch(event)?.is_complete()?)
+}
+
+/// An event whose progress the program asks about, which no capture may forbid.
+#[inline]
+fn watch(event: Handle) -> Result<Ref<Event>> {
+    let event = EVENTS.get(event)?;
+    capture::refuse_event(&event, true)?;
+    capture::refuse_unsafe_call().map(|()| event)
 }
 
 #[entry]
 fn cuEventSynchronize(event: Handle) -> Result<()> {
-    let event = EVENTS.get(event)?;
+    let event = watch(event)?;
     Context::get(event.scheduler.context)?.after_wait(event.synchronize())
 }
 
 #[entry(cuEventElapsedTime_v2)]
 fn cuEventElapsedTime(out: Out<f32>, start: Handle, end: Handle) -> Result<()> {
     let (start, end) = (EVENTS.get(start)?, EVENTS.get(end)?);
+    [&start, &end].into_iter().try_for_each(|event| capture::refuse_event(event, false))?;
     out.set(end.milliseconds_since(&start)?)
 }

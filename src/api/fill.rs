@@ -1,8 +1,9 @@
 //! `cuMemset*`.
 
 use super::copy::Mode;
+use super::graph::node::FillArg;
 use super::prelude::*;
-use crate::memory::Fill;
+use crate::graph::NodeKind;
 
 fn fill<T: Into<u32>>(
     to: u64,
@@ -12,10 +13,13 @@ fn fill<T: Into<u32>>(
     height: u64,
     mode: Mode,
 ) -> Result<()> {
-    let queue = mode.queue()?;
+    let (queue, is_captured) = mode.queue()?;
     let (value, element_bytes) = (value.into(), size_of::<T>() as u32);
-    let fill = Fill::new(&queue.context, to, pitch, value, element_bytes, width, height)?;
-    let Some(fill) = fill else { return Ok(()) };
+    let request = FillArg { to, pitch, value, element_bytes, width, height };
+    let Some(fill) = request.get(&queue.context)? else { return Ok(()) };
+    if is_captured {
+        return queue.capture(NodeKind::Fill, || Ok(request.task(&queue.context, fill)));
+    }
     fill.run(queue.stream())?;
     mode.finish(&queue, fill.is_visible)
 }

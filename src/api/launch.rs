@@ -1,12 +1,15 @@
 //! `cuLaunch*`.
 
 use std::ffi::c_void;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::graph::kernel::capture_launch;
 use super::prelude::*;
 use super::stream::{AttributeValue, attribute};
-use crate::event::EVENTS;
+use crate::event::{EVENTS, Event};
+use crate::graph::Ports;
 use crate::hw::SharedPreference;
 use crate::launch::{self, Config, Kernel, Packed};
 use crate::module;
@@ -72,13 +75,25 @@ impl Arguments {
     }
 }
 
+/// `config` already has what `attributes` say. `events` are recorded after the kernel.
 #[inline]
-fn submit(queue: &Queue, function: Handle, config: &Config, arguments: Arguments) -> Result<()> {
+fn submit(
+    (queue, is_captured): &(Queue, bool),
+    function: Handle,
+    config: &Config,
+    arguments: Arguments,
+    attributes: &[Attribute],
+    events: &[(Ports, Arc<Event>)],
+) -> Result<()> {
+    if *is_captured {
+        return capture_launch(queue, function, config, arguments, attributes, events);
+    }
     module::with_kernel(&queue.context, function, |kernel, tuning| {
         let mut packed = Packed::new();
         arguments.pack(kernel, &mut packed)?;
         launch::launch(&queue.context, queue.stream(), kernel, tuning, config, &packed)
-    })
+    })?;
+    events.iter().try_for_each(|(_, event)| event.record(queue.stream()))
 }
 
 #[entry(cuLaunchKernel_ptsz)]
@@ -97,7 +112,7 @@ fn cuLaunchKernel(
 ) -> Result<()> {
     let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
     let config = Config { grid, block, dynamic_shared_bytes, ..Config::default() };
-    submit(&stream.get()?, function, &config, Arguments { each, extra })
+    submit(&stream.target()?, function, &config, Arguments { each, extra }, &[], &[])
 }
 
 #[entry(cuLaunchCooperativeKernel_ptsz)]
@@ -116,7 +131,9 @@ fn cuLaunchCooperativeKernel(
     let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
     let config =
         Config { grid, block, dynamic_shared_bytes, is_cooperative: true, ..Config::default() };
-    submit(&stream.get()?, function, &config, Arguments { each, extra: In::NULL })
+    let cooperative = Attribute { id: attribute::COOPERATIVE, value: AttributeValue::of(1) };
+    let arguments = Arguments { each, extra: In::NULL };
+    submit(&stream.target()?, function, &config, arguments, &[cooperative], &[])
 }
 
 /// `CUlaunchConfig`.
@@ -131,26 +148,31 @@ pub(super) struct LaunchConfig {
 }
 
 /// `CUlaunchAttribute`.
+#[derive(Clone, Copy)]
 #[repr(C)]
-struct Attribute {
-    id: u32,
-    value: AttributeValue,
+pub(super) struct Attribute {
+    pub id: u32,
+    pub value: AttributeValue,
 }
 
-/// The events that a launch is to record.
-type Events = SmallVec<[Handle; 2]>;
+/// The events that a launch is to record, and the edges that they stand for in a graph.
+type Events = SmallVec<[(Ports, Arc<Event>); 2]>;
 
 impl LaunchConfig {
+    fn attributes(&self) -> Result<&[Attribute]> {
+        self.attributes.slice(self.attribute_count as usize)
+    }
+
     pub fn read(&self, context: &Context) -> Result<(Config, Events)> {
         let Self { grid, block, dynamic_shared_bytes, .. } = *self;
         let mut config = Config { grid, block, dynamic_shared_bytes, ..Config::default() };
         let mut events = Events::new();
-        for Attribute { id, value } in self.attributes.slice(self.attribute_count as usize)? {
+        for Attribute { id, value } in self.attributes()? {
+            let event = || EVENTS.get(Handle(value.member())).map(|event| event.clone());
             match *id {
                 // Each may fire as late as the kernel's end.
-                attribute::PROGRAMMATIC_EVENT | attribute::LAUNCH_COMPLETION_EVENT => {
-                    events.push(Handle(value.member()))
-                }
+                attribute::PROGRAMMATIC_EVENT => events.push((Ports::PROGRAMMATIC, event()?)),
+                attribute::LAUNCH_COMPLETION_EVENT => events.push((Ports::LAUNCH_ORDER, event()?)),
                 id => apply_attribute(context, &mut config, id, value)?,
             }
         }
@@ -191,9 +213,13 @@ pub(super) fn apply_attribute(
                 _ => return Err(Error::InvalidValue),
             };
         }
+        attribute::DEVICE_UPDATABLE_KERNEL_NODE if value.member::<i32>() != 0 => {
+            return Err(Error::NotSupported.report("kernels cannot update a graph's nodes"));
+        }
         // Hints, and a permission to start early that plain stream order does not need.
         attribute::IGNORE
         | attribute::ACCESS_POLICY_WINDOW
+        | attribute::DEVICE_UPDATABLE_KERNEL_NODE
         | attribute::PREFERRED_CLUSTER_DIMENSION
         | attribute::NVLINK_UTIL_CENTRIC_SCHEDULING
         | attribute::PROGRAMMATIC_STREAM_SERIALIZATION => {}
@@ -210,11 +236,8 @@ fn cuLaunchKernelEx(
     extra: In<In<c_void>>,
     default: DefaultStream,
 ) -> Result<()> {
-    let config = config.get()?;
-    let queue = config.stream.or_default(default).get()?;
-    let (config, events) = config.read(&queue.context)?;
-    let events =
-        events.into_iter().map(|event| EVENTS.get(event)).collect::<Result<SmallVec<[_; 2]>>>()?;
-    submit(&queue, function, &config, Arguments { each, extra })?;
-    events.iter().try_for_each(|event| event.record(queue.stream()))
+    let given = config.get()?;
+    let target = given.stream.or_default(default).target()?;
+    let (config, events) = given.read(&target.0.context)?;
+    submit(&target, function, &config, Arguments { each, extra }, given.attributes()?, &events)
 }

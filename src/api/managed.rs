@@ -3,6 +3,7 @@
 use super::copy_batch::spread;
 use super::location::LocationArg;
 use super::prelude::*;
+use crate::graph::capture;
 use crate::memory::managed::{self, Advice, Notes, Pages};
 use crate::memory::{self, Kind, Location};
 
@@ -33,6 +34,7 @@ const LAST_PREFETCH_LOCATION_ID: u32 = 8;
 fn cuMemAllocManaged(out: Out<u64>, bytes: u64, flags: u32) -> Result<()> {
     let (context, out) = (Context::current()?, out.required()?);
     Error::InvalidValue.unless(matches!(flags, ATTACH_GLOBAL | ATTACH_HOST))?;
+    capture::refuse_unsafe_call()?;
     out.set(managed::allocate(&context, bytes)?)
 }
 

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use crate::device::attributes::ALLOCATION_ALIGNMENT;
+use crate::graph::{self, capture};
 use crate::hw::Access;
 use crate::memory::{self, Allocation, Kind};
 
@@ -23,6 +24,7 @@ fn cuMemGetInfo_v2(free: Out<u64>, total: Out<u64>) -> Result<()> {
 
 #[entry]
 fn cuMemAlloc_v2(out: Out<u64>, bytes: u64) -> Result<()> {
+    capture::refuse_unsafe_call()?;
     let (context, out) = (Context::current()?, out.required()?);
     context.scheduler.check()?;
     out.set(memory::allocate(&context, bytes)?)
@@ -46,11 +48,14 @@ fn cuMemAllocPitch_v2(
 
 #[entry]
 fn cuMemFree_v2(address: u64) -> Result<()> {
+    capture::refuse_unsafe_call()?;
     if address == 0 {
         return Ok(());
     }
     match memory::find(address).map(|found| found.kind) {
         Some(Kind::Pooled { .. }) => memory::pool::free(address),
+        Some(Kind::Mapped(_)) => graph::memory::free(address, || Ok(Context::all_pending()))
+            .ok_or(Error::InvalidValue)?,
         _ => memory::free(address, |kind| matches!(kind, Kind::Device | Kind::Managed)),
     }
 }
@@ -71,6 +76,7 @@ fn cuMemAllocHost_v2(out: Out<u64>, bytes: u64) -> Result<()> {
 
 #[entry]
 fn cuMemHostAlloc(out: Out<u64>, bytes: u64, flags: u32) -> Result<()> {
+    capture::refuse_unsafe_call()?;
     let (context, out) = (Context::current()?, out.required()?);
     Error::InvalidValue.unless(flags & !(PORTABLE | DEVICE_MAP | WRITE_COMBINED) == 0)?;
     out.set(if bytes == 0 { 0 } else { memory::allocate_pinned(&context, bytes, flags)? })
@@ -78,6 +84,7 @@ fn cuMemHostAlloc(out: Out<u64>, bytes: u64, flags: u32) -> Result<()> {
 
 #[entry]
 fn cuMemFreeHost(address: u64) -> Result<()> {
+    capture::refuse_unsafe_call()?;
     if address == 0 {
         return Ok(());
     }
@@ -86,6 +93,7 @@ fn cuMemFreeHost(address: u64) -> Result<()> {
 
 #[entry(cuMemHostRegister_v2)]
 fn cuMemHostRegister(address: u64, bytes: u64, flags: u32) -> Result<()> {
+    capture::refuse_unsafe_call()?;
     let context = Context::current()?;
     Error::InvalidValue.unless(flags & !(PORTABLE | DEVICE_MAP | IO_MEMORY | READ_ONLY) == 0)?;
     if flags & IO_MEMORY != 0 {
@@ -99,6 +107,7 @@ fn cuMemHostRegister(address: u64, bytes: u64, flags: u32) -> Result<()> {
 
 #[entry]
 fn cuMemHostUnregister(address: u64) -> Result<()> {
+    capture::refuse_unsafe_call()?;
     Context::current()?;
     memory::unregister(address)
 }

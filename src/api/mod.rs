@@ -19,6 +19,7 @@ mod export_tables;
 mod extensions;
 mod fill;
 mod function;
+mod graph;
 #[cfg(feature = "runtime-handshake")]
 mod handshake;
 mod image;

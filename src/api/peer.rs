@@ -1,9 +1,10 @@
 //! Several devices: what they can do with each other's memory, and copies between them.
 
-use super::copy::{Copy3d, Mode, copy, copy_3d};
+use super::copy::{self, Copy3d, Mode, copy_3d};
+use super::pointer::memory_type::DEVICE;
 use super::prelude::*;
 use crate::hw::Link;
-use crate::memory::{self, Extent, Side};
+use crate::memory;
 
 // `CUdevice_P2PAttribute`.
 const PERFORMANCE_RANK: u32 = 1;
@@ -116,13 +117,13 @@ fn between(contexts: [Handle; 2], mode: Mode, copy: impl FnOnce() -> Result<()>)
     let [first, second] = contexts.map(Context::get_or_current);
     let (first, second) = (first?, second?);
     match mode {
-        Mode::Sync(_) => memory::in_order_with(&[&first, &second], mode.queue()?.stream(), copy),
+        Mode::Sync(_) => memory::in_order_with(&[&first, &second], mode.queue()?.0.stream(), copy),
         Mode::Async(_) => copy(),
     }
 }
 
 fn copy_linear(to: (u64, Handle), from: (u64, Handle), bytes: u64, mode: Mode) -> Result<()> {
-    let copy = || copy(Side::device(to.0), Side::device(from.0), Extent::linear(bytes), mode);
+    let copy = || copy::copy_linear((DEVICE, to.0), (DEVICE, from.0), bytes, mode);
     between([to.1, from.1], mode, copy)
 }
 

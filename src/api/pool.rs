@@ -2,12 +2,15 @@
 
 use std::ffi::c_void;
 use std::os::fd::RawFd;
+use std::sync::Arc;
 
 use super::envelope::Envelope;
+use super::graph::memory::capture_allocation;
 use super::location::{AccessDescription, LocationArg, OriginArg, access_flags, check_descriptor};
 use super::prelude::*;
-use crate::memory::Location;
+use crate::graph::{self, Forest, NodeKind, forest};
 use crate::memory::pool::{self, Pool};
+use crate::memory::{Location, Origin};
 
 /// `CUmemPoolProps`.
 #[derive(Clone, Copy)]
@@ -17,6 +20,12 @@ pub(super) struct PoolProperties {
     /// 0 for no limit.
     pub most_bytes: u64,
     _usage_and_reserved: [u8; 56],
+}
+
+impl PoolProperties {
+    pub fn of(origin: Origin) -> Self {
+        Self { origin: origin.into(), most_bytes: 0, _usage_and_reserved: [0; _] }
+    }
 }
 
 // `CUmemPool_attribute`.
@@ -31,8 +40,8 @@ const USED_HIGHEST: u32 = 8;
 
 #[entry(cuMemAllocAsync_ptsz)]
 fn cuMemAllocAsync(out: Out<u64>, bytes: u64, stream: StreamArg) -> Result<()> {
-    let queue = stream.get()?;
-    allocate(out, bytes, &Pool::current_at(Location::Device(queue.context.device))?, &queue)
+    let target = stream.target()?;
+    allocate(out, bytes, &Pool::current_at(Location::Device(target.0.context.device))?, &target)
 }
 
 #[entry(cuMemAllocFromPoolAsync_ptsz)]
@@ -42,17 +51,31 @@ fn cuMemAllocFromPoolAsync(
     pool: Handle,
     stream: StreamArg,
 ) -> Result<()> {
-    allocate(out, bytes, &*Pool::get(pool)?, &stream.get()?)
+    allocate(out, bytes, &*Pool::get(pool)?, &stream.target()?)
 }
 
-fn allocate(out: Out<u64>, bytes: u64, pool: &std::sync::Arc<Pool>, queue: &Queue) -> Result<()> {
-    out.required()?.set(if bytes == 0 { 0 } else { pool.allocate(bytes, queue.stream())? })
+fn allocate(out: Out<u64>, bytes: u64, pool: &Arc<Pool>, target: &(Queue, bool)) -> Result<()> {
+    out.required()?.set(match target {
+        _ if bytes == 0 => 0,
+        (queue, true) => capture_allocation(queue, pool, bytes)?,
+        (queue, false) => pool.allocate(bytes, queue.stream())?,
+    })
 }
 
 #[entry(cuMemFreeAsync_ptsz)]
 fn cuMemFreeAsync(address: u64, stream: StreamArg) -> Result<()> {
-    let queue = stream.get()?;
-    if address == 0 { Ok(()) } else { pool::free_in_order(address, &queue.context, queue.stream()) }
+    let (queue, is_captured) = stream.target()?;
+    let stream = queue.stream();
+    if address == 0 {
+        Ok(())
+    } else if is_captured {
+        let free = |forest: &mut Forest, graph, _: &_| forest.make_free(graph, address);
+        forest().capture_node(stream, NodeKind::Free, None, free).map(drop)
+    } else {
+        pool::free_in_order(address, &queue.context, stream).or_else(|error| {
+            graph::memory::free(address, || stream.turn_now().snapshot()).ok_or(error)?
+        })
+    }
 }
 
 #[entry]

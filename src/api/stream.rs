@@ -2,8 +2,11 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use super::graph::node::host_task;
 use super::prelude::*;
 use crate::context::STREAMS;
+use crate::graph::{NodeKind, capture, forest};
+use crate::launch::{self, HostFunction};
 use crate::marker::WaitPolicy;
 use crate::stream::{Attributes, Role, Stream};
 
@@ -26,23 +29,31 @@ fn cuStreamCreateWithPriority(out: Out<Handle>, flags: u32, priority: i32) -> Re
     )?)?)
 }
 
-fn clamp_priority(context: &Context, priority: i32) -> i32 {
+pub(super) fn clamp_priority(context: &Context, priority: i32) -> i32 {
     priority.clamp(context.device.gpu.generation().limits().greatest_priority, 0)
 }
 
 #[entry(cuStreamDestroy)]
 fn cuStreamDestroy_v2(stream: Handle) -> Result<()> {
-    STREAMS.remove(stream).ok_or(Error::InvalidHandle)?.scheduler.status()
+    let stream = STREAMS.remove(stream).ok_or(Error::InvalidHandle)?;
+    if stream.is_captured() {
+        forest().abandon_capture(&stream);
+    }
+    stream.scheduler.status()
 }
 
 #[entry(cuStreamQuery_ptsz, in_host_function)]
 fn cuStreamQuery(stream: StreamArg) -> Result<()> {
-    Error::NotReady.unless(stream.get()?.stream().is_idle()?)
+    let queue = stream.get()?;
+    capture::refuse_unsafe_call()?;
+    Error::NotReady.unless(queue.stream().is_idle()?)
 }
 
 #[entry(cuStreamSynchronize_ptsz)]
 fn cuStreamSynchronize(stream: StreamArg) -> Result<()> {
-    stream.get()?.synchronize()
+    let queue = stream.get()?;
+    capture::refuse_unsafe_call()?;
+    queue.synchronize()
 }
 
 #[entry(cuStreamGetFlags_ptsz)]
@@ -52,7 +63,7 @@ fn cuStreamGetFlags(stream: StreamArg, out: Out<u32>) -> Result<()> {
 
 #[entry(cuStreamGetPriority_ptsz)]
 fn cuStreamGetPriority(stream: StreamArg, out: Out<i32>) -> Result<()> {
-    out.set(stream.get()?.stream().attributes().priority)
+    out.set(stream.inspect()?.stream().attributes().priority)
 }
 
 #[entry(cuStreamGetId_ptsz)]
@@ -67,7 +78,7 @@ fn cuStreamGetDevice(stream: StreamArg, out: Out<i32>) -> Result<()> {
 
 #[entry(cuStreamGetCtx_ptsz)]
 fn cuStreamGetCtx(stream: StreamArg, out: Out<Handle>) -> Result<()> {
-    out.set(stream.get()?.context.handle)
+    out.set(stream.inspect()?.context.handle)
 }
 
 #[entry(cuStreamGetCtx_v2_ptsz)]
@@ -82,7 +93,7 @@ fn cuStreamGetCtx_v2(
 /// No stream belongs to a green context.
 #[entry]
 fn cuStreamGetGreenCtx(stream: StreamArg, out: Out<Handle>) -> Result<()> {
-    stream.get().and(out.set(Handle::NULL))
+    stream.inspect().and(out.set(Handle::NULL))
 }
 
 /// `CUlaunchAttributeID`, which names the attributes of streams and kernel nodes too.
@@ -100,6 +111,7 @@ pub(super) mod attribute {
     pub const MEM_SYNC_DOMAIN: u32 = 10;
     pub const PREFERRED_CLUSTER_DIMENSION: u32 = 11;
     pub const LAUNCH_COMPLETION_EVENT: u32 = 12;
+    pub const DEVICE_UPDATABLE_KERNEL_NODE: u32 = 13;
     pub const PREFERRED_SHARED_MEMORY_CARVEOUT: u32 = 14;
     pub const NVLINK_UTIL_CENTRIC_SCHEDULING: u32 = 16;
 }
@@ -142,7 +154,7 @@ const WAIT_POLICIES: [(i32, Option<WaitPolicy>); 5] = [
 
 #[entry(cuStreamGetAttribute_ptsz)]
 fn cuStreamGetAttribute(stream: StreamArg, id: u32, out: Out<AttributeValue>) -> Result<()> {
-    let own = stream.get()?.stream().attributes();
+    let own = stream.inspect()?.stream().attributes();
     out.set(match id {
         attribute::ACCESS_POLICY_WINDOW => AttributeValue::of(own.access_policy),
         attribute::SYNCHRONIZATION_POLICY => AttributeValue::of(
@@ -160,7 +172,7 @@ fn cuStreamGetAttribute(stream: StreamArg, id: u32, out: Out<AttributeValue>) ->
 
 #[entry(cuStreamSetAttribute_ptsz)]
 fn cuStreamSetAttribute(stream: StreamArg, id: u32, value: In<AttributeValue>) -> Result<()> {
-    let (queue, value) = (stream.get()?, value.get()?);
+    let (queue, value) = (stream.inspect()?, value.get()?);
     queue.stream().change_attributes(|own| {
         match id {
             attribute::ACCESS_POLICY_WINDOW => own.access_policy = value.member(),
@@ -181,34 +193,24 @@ fn cuStreamSetAttribute(stream: StreamArg, id: u32, value: In<AttributeValue>) -
 
 #[entry(cuStreamCopyAttributes_ptsz)]
 fn cuStreamCopyAttributes(to: StreamArg, from: StreamArg) -> Result<()> {
-    let (to, from) = (to.get()?, from.get()?);
+    let (to, from) = (to.inspect()?, from.inspect()?);
     Error::InvalidValue.unless(to.context.id == from.context.id)?;
     let copy: Attributes = from.stream().attributes();
     to.stream().change_attributes(|own| *own = copy);
     Ok(())
 }
 
-/// It is not called once the context has failed.
 #[entry(cuLaunchHostFunc_ptsz)]
 fn cuLaunchHostFunc(
     stream: StreamArg,
     function: Option<extern "C" fn(usize)>,
     data: usize,
 ) -> Result<()> {
-    let queue = stream.get()?;
-    let context = queue.context.handle;
-    let call = move |status: Result<()>| {
-        print_kernel_output(context);
-        if let (Ok(()), Some(function)) = (status, function) {
-            function(data);
-        }
-    };
-    queue.stream().turn()?.call(call).map(drop)
-}
-
-/// What kernels have printed comes before what a host function prints.
-fn print_kernel_output(context: Handle) {
-    let _ = Context::get(context).and_then(|context| context.modules.drain_output());
+    let ((queue, is_captured), call) = (stream.target()?, HostFunction { function, data });
+    if is_captured {
+        return queue.capture(NodeKind::Host, || Ok(host_task(call)));
+    }
+    call.queue(&queue.context, &mut queue.stream().turn()?)
 }
 
 type Callback = extern "C" fn(stream: Handle, status: u32, data: usize);
@@ -222,12 +224,10 @@ fn cuStreamAddCallback(
     flags: u32,
     default: DefaultStream,
 ) -> Result<()> {
-    let queue = StreamArg(stream).or_default(default).get()?;
+    let (queue, is_captured) = StreamArg(stream).or_default(default).target()?;
     let callback = callback.filter(|_| flags == 0).ok_or(Error::InvalidValue)?;
-    let context = queue.context.handle;
-    let call = move |status: Result<()>| {
-        print_kernel_output(context);
+    Error::StreamCaptureUnsupported.unless(!is_captured)?;
+    launch::call_on_host(&queue.context, &mut queue.stream().turn()?, move |status| {
         callback(stream, status.err().map_or(0, |error| error as u32), data)
-    };
-    queue.stream().turn()?.call(call).map(drop)
+    })
 }

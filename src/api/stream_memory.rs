@@ -1,6 +1,8 @@
 //! Stream memory operations: waiting for a value, and writing one.
 
+use super::graph::node::batch_task;
 use super::prelude::*;
+use crate::graph::NodeKind;
 use crate::hw::{Access, Comparison, ValueWait, Word};
 use crate::memory;
 use crate::stream::Work;
@@ -56,6 +58,11 @@ impl Operation {
     const WRITE_64: u32 = 5;
     const BARRIER: u32 = 6;
 
+    pub fn batch(operations: &In<Self>, count: u32, flags: u32) -> Result<&[Self]> {
+        Error::InvalidValue.unless(flags == 0 && count <= MOST_IN_BATCH)?;
+        operations.slice(count as usize)
+    }
+
     pub fn work(&self, context: &Context) -> Result<Work<'static>> {
         let narrow =
             Word { address: self.address, value: (self.value as u32).into(), is_wide: false };
@@ -75,7 +82,10 @@ impl Operation {
 
 /// Queues all of the operations, or none.
 fn submit(stream: StreamArg, operations: &[Operation]) -> Result<()> {
-    let queue = stream.get()?;
+    let (queue, is_captured) = stream.target()?;
+    if is_captured {
+        return queue.capture(NodeKind::Batch, || batch_task(&queue.context, operations));
+    }
     let works = operations.iter().map(|operation| operation.work(&queue.context));
     let works = works.collect::<Result<smallvec::SmallVec<[_; 1]>>>()?;
     let mut turn = queue.stream().turn()?;
@@ -113,6 +123,5 @@ fn cuStreamBatchMemOp(
     operations: In<Operation>,
     flags: u32,
 ) -> Result<()> {
-    Error::InvalidValue.unless(flags == 0 && count <= MOST_IN_BATCH)?;
-    submit(stream, operations.slice(count as usize)?)
+    submit(stream, Operation::batch(&operations, count, flags)?)
 }

@@ -73,6 +73,9 @@ pub struct Context {
     barrier: Arc<Stream>,
     pub video_heap: Arc<Heap>,
     pub pinned_heap: Arc<Heap>,
+    /// For the QMDs of graphs, and the methods that upload them.
+    pub slot_heap: Arc<Heap>,
+    pub method_heap: Arc<Heap>,
     pub staging: Staging,
     pub modules: module::Resident,
     pub textures: texture::Resident,
@@ -107,6 +110,8 @@ impl Context {
             scheduler,
             video_heap: Heap::video(device.gpu),
             pinned_heap: Heap::pinned(device.gpu),
+            slot_heap: Heap::slots(device.gpu),
+            method_heap: Heap::methods(device.gpu),
             staging: Staging::default(),
             modules: module::Resident::default(),
             textures: texture::Resident::new(device.gpu),
@@ -149,6 +154,13 @@ impl Context {
 
     pub fn all() -> Vec<Arc<Self>> {
         CONTEXTS.all().into_iter().map(|(_, context)| context).collect()
+    }
+
+    /// What is complete when the work that all contexts have queued is.
+    pub fn all_pending() -> Marker {
+        let mut marker = Marker::default();
+        Self::all().iter().for_each(|context| marker.merge(&context.scheduler.pending()));
+        marker
     }
 
     /// Ends a context that `create` made.

@@ -118,6 +118,10 @@ impl Channel {
     /// Adds an entry for prebuilt methods below 2^40, which must stay put until they have run. A
     /// `push` must follow it.
     pub fn splice(&mut self, address: u64, words: usize) {
+        if let Some(observer) = &mut self.observer {
+            // SAFETY: the CPU has written the methods at this address, and they stay put.
+            observer.entry(unsafe { std::slice::from_raw_parts(address as *const u32, words) });
+        }
         self.add_entry(address, words, 0);
     }
 

@@ -67,6 +67,12 @@ impl Handle {
         )
     }
 
+    /// For an object that is kept in no table. Later handles compare greater.
+    pub fn unique(kind: Kind) -> Self {
+        static NEXT: sync::AtomicU64 = sync::AtomicU64::new(0);
+        Self((kind as u64) << KIND_SHIFT | NEXT.fetch_add(1, sync::Ordering::Relaxed) << SLOT_SHIFT)
+    }
+
     pub fn is_null(self) -> bool {
         self == Self::NULL
     }

@@ -27,6 +27,11 @@ pub trait Generation: Texturing + Sync {
     fn describe(&self, environment: &Environment, program: &Program) -> Descriptor;
     /// Completes a fresh copy of what `describe` gave.
     fn set_shape(&self, descriptor: &mut Descriptor, shape: &Shape);
+    /// A grid of no blocks, which only passes on the signal to start.
+    fn describe_junction(&self) -> Descriptor;
+    /// Makes a complete descriptor one of a chain. Only the last of a chain releases its semaphore.
+    /// `start_launch` starts the first, and makes any other wait for its predecessors, time and again.
+    fn link(&self, descriptor: &mut Descriptor, links: &Links);
 
     /// A ring entry.
     fn entry(&self, address: u64, words: u32) -> u64;
@@ -181,6 +186,24 @@ pub struct Cluster {
     pub blocks: [u32; 3],
     /// Whether its blocks are placed by load rather than spread over SMs.
     pub is_load_balanced: bool,
+}
+
+/// A launch's place among launches that start each other.
+pub struct Links {
+    pub predecessors: u32,
+    pub successors: [Option<Successor>; Self::MOST_SUCCESSORS],
+}
+
+impl Links {
+    pub const MOST_SUCCESSORS: usize = 2;
+}
+
+#[derive(Clone, Copy)]
+pub struct Successor {
+    pub slot: Slot,
+    /// Whether it has other predecessors too.
+    pub is_join: bool,
+    pub is_kernel: bool,
 }
 
 /// Bit n stands for TPC n.

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::VecDeque;
+use std::fmt;
 use std::sync::Arc;
 
 use super::{Allocation, Keeper, Kind, Staging, covering};
@@ -154,7 +155,7 @@ impl Side {
 
 /// The memory on one side, as far as it decides how a copy is made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Place {
+pub(super) enum Place {
     Pageable,
     /// Both the CPU and the GPU can use it.
     Shared,
@@ -180,8 +181,8 @@ pub struct Copy {
     pub(super) from: Side,
     pub(super) extent: Extent,
     /// Those of the source and the destination.
-    places: (Place, Place),
-    keepers: [Option<Keeper>; 2],
+    pub(super) places: (Place, Place),
+    pub(super) keepers: [Option<Keeper>; 2],
     /// Whether a synchronous call has to wait for the copy.
     pub is_visible: bool,
 }
@@ -301,11 +302,16 @@ impl Copy {
             _ => {
                 let before = stream.turn_now().snapshot()?;
                 stream.scheduler.wait(before, WaitPolicy::Auto)?;
-                self.extent
-                    .tiles(LARGEST_STEP)
-                    .for_each(|tile| copy_rows(self.to.rows(&tile), self.from.rows(&tile), &tile));
+                self.run_on_host();
                 Ok(())
             }
+        }
+    }
+
+    /// Both sides are host memory.
+    pub(super) fn run_on_host(&self) {
+        for tile in self.extent.tiles(LARGEST_STEP) {
+            copy_rows(self.to.rows(&tile), self.from.rows(&tile), &tile);
         }
     }
 
@@ -346,6 +352,12 @@ impl Copy {
         // After a failure the GPU may still write to these.
         in_flight.into_iter().for_each(|(buffer, _, end)| staging.give(buffer, end));
         outcome
+    }
+}
+
+impl fmt::Display for Copy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} from {:#x} to {:#x}", self.extent, self.from.address, self.to.address)
     }
 }
 

@@ -27,17 +27,9 @@ pub fn in_order_with(
     work: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
     let others = others.iter().filter(|other| !Arc::ptr_eq(&other.scheduler, &stream.scheduler));
-    others.clone().try_for_each(|other| follow(stream, &other.legacy))?;
+    others.clone().try_for_each(|other| stream.follow(&other.legacy))?;
     work()?;
-    others.into_iter().try_for_each(|other| follow(&other.legacy, stream))
-}
-
-fn follow(stream: &Arc<Stream>, leader: &Arc<Stream>) -> Result<()> {
-    if Arc::ptr_eq(stream, leader) {
-        return Ok(());
-    }
-    let marker = leader.turn_now().snapshot()?;
-    stream.turn()?.wait_for_outside(&marker)
+    others.into_iter().try_for_each(|other| other.legacy.follow(stream))
 }
 
 /// A stream of `context` that is as far as `stream`: that one itself, if it can be.
@@ -45,8 +37,8 @@ fn fork(context: &Context, stream: &Arc<Stream>) -> Result<Arc<Stream>> {
     if Arc::ptr_eq(&context.scheduler, &stream.scheduler) {
         return Ok(stream.clone());
     }
-    let helper = Stream::new(&context.scheduler, Role::NonBlocking, 0)?;
-    follow(&helper, stream).map(|()| helper)
+    let helper = Stream::new(&context.scheduler, Role::Branch, 0)?;
+    helper.follow(stream).map(|()| helper)
 }
 
 impl Keeper {
@@ -90,7 +82,7 @@ impl Copy {
         };
         let helper = fork(sole, stream)?;
         self.run_in_steps(sole, &helper)?;
-        follow(stream, &helper)
+        stream.follow(&helper)
     }
 
     fn bounce(&self, reader: &Context, writer: &Context, stream: &Arc<Stream>) -> Result<()> {
@@ -114,6 +106,6 @@ impl Copy {
                 Ok(())
             });
         writer.retire_after([down.last(), up.last()].into_iter().collect(), buffers);
-        outcome.and_then(|()| follow(stream, &up))
+        outcome.and_then(|()| stream.follow(&up))
     }
 }

@@ -1,6 +1,7 @@
 //! Fills of one or two dimensions.
 
 use std::borrow::Cow;
+use std::fmt;
 use std::sync::Arc;
 
 use super::copy::LARGEST_STEP;
@@ -23,6 +24,12 @@ pub struct Fill {
     element_bytes: u32,
     /// Whether a synchronous call has to wait for the fill.
     pub is_visible: bool,
+}
+
+impl fmt::Display for Fill {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} of {:#x} at {:#x}", self.extent, self.value, self.to.address)
+    }
 }
 
 impl Fill {

@@ -73,6 +73,14 @@ impl Heap {
         Self::new(gpu, |gpu, bytes| Memory::pinned(gpu, bytes).map(Block::Mapped))
     }
 
+    pub fn slots(gpu: &'static Gpu) -> Arc<Self> {
+        Self::new(gpu, |gpu, bytes| Memory::low_video(gpu, bytes).map(Block::Mapped))
+    }
+
+    pub fn methods(gpu: &'static Gpu) -> Arc<Self> {
+        Self::new(gpu, |gpu, bytes| Memory::pushbuffers(gpu, bytes).map(Block::Mapped))
+    }
+
     pub(super) fn managed(gpu: &'static Gpu) -> Arc<Self> {
         Self::new(gpu, |gpu, bytes| Managed::new(gpu, bytes).map(Block::Managed))
     }

@@ -2,6 +2,7 @@
 
 mod copy;
 mod copy_across;
+mod copy_later;
 mod extents;
 mod fill;
 mod heap;

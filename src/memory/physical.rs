@@ -25,7 +25,7 @@ impl Origin {
         self.location.device().unwrap_or(&Device::all()[0])
     }
 
-    pub(super) fn traits(self) -> Traits {
+    pub fn traits(self) -> Traits {
         Traits { is_on_host: self.location.device().is_none(), is_shareable: self.is_shareable }
     }
 
@@ -46,7 +46,7 @@ impl Origin {
     }
 
     /// Fails unless such memory can be mapped for every processor that is to get a right.
-    pub(super) fn check(self, grants: &[Grant]) -> Result<()> {
+    pub fn check(self, grants: &[Grant]) -> Result<()> {
         grants.iter().try_for_each(|&(user, access)| match (self.location, user) {
             (Location::Device(_), Location::Host { .. }) => Err(Error::NotSupported),
             (Location::Device(home), Location::Device(user))

@@ -60,14 +60,14 @@ impl Runtime {
             Service::Printf => self.output.printf.get().is_some(),
             Service::Assert => self.output.assert.get().is_some(),
             Service::Heap => self.heap.get().is_some(),
+            Service::Condition => true,
         }
     }
 
     /// Gives a service its memory, unless it has it.
     pub fn provide(&self, context: &Context, service: Service) -> Result<()> {
-        let start = |state: State| {
-            upload(context, self.address(context, service.variable())?, state.bytes())
-        };
+        let Some(variable) = service.variable() else { return Ok(()) };
+        let start = |state: State| upload(context, self.address(context, variable)?, state.bytes());
         let buffer = |bytes| {
             let buffer = Buffer::new(context, bytes)?;
             start(buffer.state()).map(|()| buffer)
@@ -90,6 +90,7 @@ impl Runtime {
                 .get_or_try_init(|| buffer(device_rt::ASSERT_RING_BYTES))
                 .map(drop),
             Service::Heap => self.heap.get_or_try_init(heap).map(drop),
+            Service::Condition => Ok(()),
         }
     }
 }

@@ -40,6 +40,10 @@ impl Launch {
         }
     }
 
+    pub fn junction(generation: &dyn Generation) -> Self {
+        Self { descriptor: generation.describe_junction(), entry: 0, most_threads: 0 }
+    }
+
     /// Fills in the rest. `shape` has been validated.
     #[inline]
     pub fn set_shape(&mut self, generation: &dyn Generation, shape: &Shape) {

@@ -104,7 +104,7 @@ pub fn in_host_function() -> bool {
 }
 
 /// Runs a job on a worker, without waiting for any other job.
-pub(super) fn run(job: impl FnOnce() + Send + 'static) {
+pub fn run(job: impl FnOnce() + Send + 'static) {
     let mut workers = WORKERS.lock();
     workers.jobs.push_back(Box::new(job));
     if workers.jobs.len() <= workers.idle {

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::journal::{Journal, Note};
 use super::work::{Unit, Work};
 use crate::gpfifo::Channel;
-use crate::hw::{Acquire, Engine, Generation, Pushbuffer};
+use crate::hw::{Acquire, Caches, Engine, Generation, Pushbuffer};
 use crate::marker::{Marker, Point};
 use crate::qmd::{Pool, Rotation};
 use crate::settings::SETTINGS;
@@ -152,14 +152,17 @@ impl Lane {
     #[inline]
     fn submit(&mut self, target: &Target, step: &Step<'_>) -> bool {
         let words = step.work.words() + WORDS_PER_WAIT * (1 + step.waits.points().len());
-        if !self.channel.has_room(1, words) {
+        let entries = if let Work::Prebuilt { .. } = step.work { 3 } else { 1 };
+        if !self.channel.has_room(entries, words) {
             return false;
         }
         let slot = match step.work {
-            Work::Launch { .. } => match self.slots.take(&target.slots, self.passed, step.done) {
-                Ok(slot) => Some(slot),
-                Err(_) => return false, // Held until a slot comes free.
-            },
+            Work::Launch { chain: None, .. } => {
+                match self.slots.take(&target.slots, self.passed, step.done) {
+                    Ok(slot) => Some(slot),
+                    Err(_) => return false, // Held until a slot comes free.
+                }
+            }
             _ => None,
         };
 
@@ -180,8 +183,16 @@ impl Lane {
             }
         };
 
+        if let &Work::Prebuilt { address, words: length } = step.work {
+            self.channel.push(words, |push| {
+                // Needed or not, this keeps the entry from being empty.
+                methods.acquire(push, previous.semaphore(), Acquire::Foreign);
+                wait(push);
+            });
+            self.channel.splice(address, length as usize);
+        }
         self.channel.push(words, |push| {
-            if let (Work::Launch { launch, parameters }, Some(slot)) = (step.work, slot) {
+            if let (Work::Launch { launch, parameters, .. }, Some(slot)) = (step.work, slot) {
                 // Uploading before the wait overlaps the kernel before.
                 methods.upload_launch(push, &launch.descriptor, parameters, slot, done);
                 wait(push);
@@ -198,7 +209,13 @@ impl Lane {
                 Work::Invalidate(caches) => methods.invalidate(push, *caches),
                 Work::SetLocalMemory(memory) => methods.set_local_memory(push, memory),
                 Work::SetTexturePools(pools) => methods.set_texture_pools(push, pools),
-                Work::Launch { .. } | Work::Interrupt | Work::Nothing => {}
+                Work::Launch { launch, parameters, chain: Some(ends) } => {
+                    methods.upload_launch(push, &launch.descriptor, parameters, ends.last, done);
+                    methods.invalidate(push, Caches::CONSTANTS);
+                    methods.start_launch(push, ends.last);
+                    return methods.start_launch(push, ends.first);
+                }
+                Work::Launch { .. } | Work::Prebuilt { .. } | Work::Interrupt | Work::Nothing => {}
             }
             match unit {
                 Unit::Host => methods.release(push, done),

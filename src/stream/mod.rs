@@ -18,18 +18,18 @@ mod work;
 use std::collections::VecDeque;
 use std::mem;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 
-pub use self::dispatcher::in_host_function;
+pub use self::dispatcher::{in_host_function, run as run_on_worker};
 use self::held::{Call, Held, Probe};
 pub use self::journal::Note;
 use self::lane::Step;
 pub use self::scheduler::{Fault, Scheduler, Witness};
 use self::spans::Cause;
 pub use self::spans::{flush_trace, trace_signal};
-pub use self::work::{Summary, Work};
+pub use self::work::{ChainEnds, Summary, Work};
 use crate::error::Result;
 use crate::hw::TpcMask;
 use crate::marker::{Lease, Marker, Owner, Point, WaitPolicy};
@@ -46,6 +46,8 @@ pub enum Role {
     /// Waits for the legacy stream.
     Blocking,
     NonBlocking,
+    /// Carries part of another stream's work, and so does not wait for the barrier a second time.
+    Branch,
     /// The driver's own uploads and state changes. It waits for nothing, and all others for it.
     Setup,
     /// Holds the waits of `cuCtxWaitEvent`. All the program's streams wait for it.
@@ -53,7 +55,7 @@ pub enum Role {
 }
 
 /// What a stream gives to its launches and waits.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Attributes {
     /// From 0, the least urgent, downwards.
     pub priority: i32,
@@ -66,7 +68,7 @@ pub struct Attributes {
 }
 
 /// The memory synchronisation domain that launches use, as CUDA's two-entry map and an index.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SyncDomains {
     pub map: [u8; 2],
     pub is_remote: bool,
@@ -82,6 +84,9 @@ pub struct Stream {
     pub id: u64,
     pub role: Role,
     pub scheduler: Arc<Scheduler>,
+    /// Kept by stream capture: 1 while this stream is captured. For the legacy stream, how many of
+    /// the streams that it waits for are.
+    pub captures: AtomicUsize,
     timeline: Lease,
     state: Mutex<State>,
 }
@@ -119,7 +124,30 @@ impl Stream {
         scheduler.introduce(role, timeline.timeline());
         let attributes = Attributes { priority, ..Attributes::default() };
         let state = Mutex::new(State { attributes, ..State::default() });
-        Ok(Arc::new(Self { id, role, scheduler: scheduler.clone(), timeline, state }))
+        let (scheduler, captures) = (scheduler.clone(), AtomicUsize::new(0));
+        Ok(Arc::new(Self { id, role, scheduler, captures, timeline, state }))
+    }
+
+    #[inline]
+    pub fn is_captured(&self) -> bool {
+        self.captures.load(Ordering::Relaxed) > 0
+    }
+
+    #[inline]
+    pub fn is_in(&self, scheduler: &Arc<Scheduler>) -> bool {
+        Arc::ptr_eq(&self.scheduler, scheduler)
+    }
+
+    /// Makes later work wait for the work of `leader` so far.
+    pub fn follow(self: &Arc<Self>, leader: &Arc<Self>) -> Result<()> {
+        if Arc::ptr_eq(self, leader) {
+            return Ok(());
+        }
+        let marker = leader.turn_now().snapshot()?;
+        match leader.is_in(&self.scheduler) {
+            true => self.turn_now().wait_for(&marker),
+            false => self.turn()?.wait_for_outside(&marker),
+        }
     }
 
     /// The end of the last step.

@@ -144,6 +144,7 @@ impl Scheduler {
     pub(super) fn leaders_of(&self, role: Role) -> impl Iterator<Item = &'static Timeline> {
         let count = match role {
             Role::Setup | Role::Barrier => 0,
+            Role::Branch => 1,
             Role::Legacy | Role::NonBlocking => 2,
             Role::Blocking => 3,
         };
@@ -249,7 +250,7 @@ impl Scheduler {
         let Some(cause) = cause else { return };
 
         let history = self.notes();
-        let is_kernel = |note: &Note| matches!(note.what, Summary::Kernel { .. });
+        let is_kernel = |note: &Note| matches!(note.what, Summary::Kernel { .. } | Summary::Chain);
         let mut suspects: Vec<_> = current_steps(&history).filter(is_running).collect();
         if suspects.is_empty() {
             // The error has come after the kernel seemed to end.

@@ -125,6 +125,7 @@ impl Spans {
             let role = match stream.role {
                 Role::Legacy => " (default)",
                 Role::Setup | Role::Barrier => " (driver)",
+                Role::Branch => " (graph)",
                 Role::Blocking | Role::NonBlocking => "",
             };
             trace::name_track(

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use crate::hw::{Caches, Engine, Fill, LocalMemory, TexturePools, Transfer, ValueWait, Word};
+use crate::hw::{Caches, Engine, Fill, LocalMemory, Slot, TexturePools, Transfer, ValueWait, Word};
 use crate::marker::Point;
 use crate::qmd::Launch;
 
@@ -14,6 +14,13 @@ pub enum Work<'a> {
     Launch {
         launch: Cow<'a, Launch>,
         parameters: Cow<'a, [u8]>,
+        /// Given for the last launch of a chain, all of which the step then runs.
+        chain: Option<ChainEnds>,
+    },
+    /// Compute methods that start nothing, in pushbuffer memory that outlives the step.
+    Prebuilt {
+        address: u64,
+        words: u32,
     },
     /// At most [`Work::LARGEST_UPLOAD`] bytes for video memory, carried in the pushbuffer.
     Upload {
@@ -39,6 +46,12 @@ pub enum Work<'a> {
     Nothing,
 }
 
+#[derive(Clone, Copy)]
+pub struct ChainEnds {
+    pub first: Slot,
+    pub last: Slot,
+}
+
 /// The part of the GPU that tells when a step has ended.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Unit {
@@ -51,6 +64,8 @@ pub(super) enum Unit {
 
 impl Work<'_> {
     pub const LARGEST_UPLOAD: usize = 64 << 10;
+    /// The most that any step sends besides its data.
+    const METHOD_WORDS: usize = 48;
 
     pub(super) fn engine(&self) -> Engine {
         match self {
@@ -66,6 +81,7 @@ impl Work<'_> {
             Self::Copy(..) | Self::Fill(_) => Unit::CopyEngine,
             Self::Wait { .. } | Self::Write(_) | Self::Nothing => Unit::Host,
             Self::Upload { .. }
+            | Self::Prebuilt { .. }
             | Self::Timestamp(_)
             | Self::Invalidate(_)
             | Self::SetLocalMemory(_)
@@ -76,21 +92,25 @@ impl Work<'_> {
 
     /// An upper bound on the pushbuffer words, waits aside.
     pub(super) fn words(&self) -> usize {
-        const METHODS: usize = 48;
-        METHODS
-            + match self {
-                Self::Launch { parameters, .. } => (size_of::<Launch>() + parameters.len()) / 4,
-                Self::Upload { data, .. } => data.len() / 4,
-                _ => 0,
-            }
+        match self {
+            Self::Launch { parameters, .. } => Self::launch_words(parameters),
+            Self::Upload { data, .. } => Self::METHOD_WORDS + data.len() / 4,
+            _ => Self::METHOD_WORDS,
+        }
+    }
+
+    pub fn launch_words(parameters: &[u8]) -> usize {
+        Self::METHOD_WORDS + (size_of::<Launch>() + parameters.len()) / 4
     }
 
     pub fn to_static(&self) -> Work<'static> {
         match *self {
-            Self::Launch { ref launch, ref parameters } => Work::Launch {
+            Self::Launch { ref launch, ref parameters, chain } => Work::Launch {
                 launch: Cow::Owned(Launch::clone(launch)),
                 parameters: parameters.to_vec().into(),
+                chain,
             },
+            Self::Prebuilt { address, words } => Work::Prebuilt { address, words },
             Self::Upload { address, ref data } => {
                 Work::Upload { address, data: data.to_vec().into() }
             }
@@ -109,6 +129,7 @@ impl Work<'_> {
 
     pub(super) fn summary(&self) -> Summary {
         match self {
+            Self::Launch { chain: Some(_), .. } => Summary::Chain,
             Self::Launch { launch, .. } => Summary::Kernel { entry: launch.entry },
             Self::Upload { .. } | Self::Copy(..) => Summary::Copy,
             Self::Fill(_) => Summary::Fill,
@@ -123,6 +144,7 @@ impl Work<'_> {
 #[derive(Clone, Copy, Debug)]
 pub enum Summary {
     Kernel { entry: u64 },
+    Chain,
     Copy,
     Fill,
     Wait(ValueWait),
@@ -135,6 +157,7 @@ impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Kernel { entry } => write!(f, "the kernel at {entry:#x}"),
+            Self::Chain => f.write_str("the kernels of a graph"),
             Self::Copy => f.write_str("a copy"),
             Self::Fill => f.write_str("a fill"),
             Self::Wait(condition) => write!(f, "a wait until {condition}"),

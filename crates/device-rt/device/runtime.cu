@@ -70,6 +70,13 @@ GRADIENT(3d)
 GRADIENT(cube)
 GRADIENT(acube)
 
+// A condition's handle is the address of its value, which the host reads.
+__device__ void ferrule_cudaGraphSetConditional(u32 *handle, u32 value)
+{
+    *(volatile u32 *)handle = value;
+    __threadfence_system();
+}
+
 // The linker drops functions that nothing refers to.
 __device__ void *ferrule_keep[] = {
     (void *)ferrule_vprintf,
@@ -79,5 +86,6 @@ __device__ void *ferrule_keep[] = {
     (void *)ferrule_tex_grad_3d,
     (void *)ferrule_tex_grad_cube,
     (void *)ferrule_tex_grad_acube,
+    (void *)ferrule_cudaGraphSetConditional,
 };
 }

@@ -26,6 +26,8 @@ pub enum Service {
     Printf,
     Assert,
     Heap,
+    /// Setting the condition of a graph's conditional node.
+    Condition,
 }
 
 impl Service {
@@ -35,16 +37,18 @@ impl Service {
             "vprintf" => Some(Self::Printf),
             "__assertfail" => Some(Self::Assert),
             "malloc" | "free" => Some(Self::Heap),
+            "cudaGraphSetConditional" => Some(Self::Condition),
             _ => None,
         }
     }
 
-    /// The variable in [`CUBIN`] that holds the service's [`State`].
-    pub fn variable(self) -> &'static str {
+    /// The variable in [`CUBIN`] that holds the service's [`State`], if it has any.
+    pub fn variable(self) -> Option<&'static str> {
         match self {
-            Self::Printf => "ferrule_printf_ring",
-            Self::Assert => "ferrule_assert_ring",
-            Self::Heap => "ferrule_heap",
+            Self::Printf => Some("ferrule_printf_ring"),
+            Self::Assert => Some("ferrule_assert_ring"),
+            Self::Heap => Some("ferrule_heap"),
+            Self::Condition => None,
         }
     }
 }
@@ -128,12 +132,11 @@ mod tests {
     fn every_service_has_its_function_and_variable() {
         let cubin = Cubin::parse(CUBIN).unwrap();
         let find = |name: &str| cubin.symbol(cubin.find(name.as_bytes()).unwrap());
-        for import in ["vprintf", "__assertfail", "malloc", "free"] {
+        for import in ["vprintf", "__assertfail", "malloc", "free", "cudaGraphSetConditional"] {
             assert_eq!(find(&function_name(import).unwrap()).kind, SymbolKind::Function);
-            assert_eq!(
-                find(Service::of(import).unwrap().variable()).size,
-                size_of::<State>() as u64
-            );
+            if let Some(variable) = Service::of(import).unwrap().variable() {
+                assert_eq!(find(variable).size, size_of::<State>() as u64);
+            }
         }
     }
 }

@@ -1,12 +1,14 @@
 //! Hopper's launch descriptor (QMD V04_00), and the words of constant bank 0 that go with it.
 
 use nv_abi::bank0;
-use nv_abi::compute::LOCAL_WINDOW_BYTES;
-use nv_abi::qmd::{self, Qmd, distribution_mode, membar_type, qmd_type, structure_size};
+use nv_abi::compute::{LOCAL_WINDOW_BYTES, QMD_ADDRESS_SHIFT};
+use nv_abi::qmd::{
+    self, Qmd, dependent_action, distribution_mode, membar_type, qmd_type, structure_size,
+};
 
 use super::occupancy::{self, LIMITS};
 use crate::hw::generation::{
-    Bank, Environment, Footprint, Program, Semaphore, Shape, SharedPreference, TpcMask,
+    Bank, Environment, Footprint, Links, Program, Semaphore, Shape, SharedPreference, TpcMask,
 };
 use crate::hw::options::Options;
 use crate::hw::pushbuffer::high_low;
@@ -17,6 +19,8 @@ pub const RESERVED_STACK_BYTES: u32 = 0x240;
 pub const FRESH_WORKSPACE: [u32; 4] = [16, 0, 1, 0];
 
 const LEAST_REGISTERS: u32 = 16;
+/// What a grid without a program is said to need.
+const JUNCTION_REGISTERS: u64 = 3;
 const MOST_BARRIERS: u32 = 16;
 /// The end of the reserved shared memory that cooperative groups may use as scratch.
 const RESERVED_SHARED_SCRATCH_END: u32 = 0x120;
@@ -111,21 +115,83 @@ fn bind(qmd: &mut Qmd, number: usize, bank: Bank) {
 }
 
 impl Descriptor {
-    pub(super) fn new(environment: &Environment, program: &Program) -> Self {
+    /// What kernels and junctions have in common.
+    fn blank() -> Self {
         let mut this = Self { qmd: [0; _], bank: [0; _] };
-        let Self { qmd, bank } = &mut this;
-        let prefetch_units =
-            program.code_bytes.div_ceil(PREFETCH_UNIT_BYTES) + PREFETCH_EXTRA_UNITS;
         for (field, value) in [
             (qmd::QMD_MAJOR_VERSION, qmd::MAJOR_VERSION),
             (qmd::SASS_VERSION, qmd::SM_90),
             (qmd::API_VISIBLE_CALL_LIMIT, qmd::CALL_LIMIT_NO_CHECK),
             (qmd::SAMPLER_INDEX, qmd::SAMPLER_VIA_HEADER_INDEX),
-            (qmd::CWD_MEMBAR_TYPE, membar_type::SYSMEMBAR),
             (qmd::INVALIDATE_TEXTURE_HEADER_CACHE, 1),
             (qmd::INVALIDATE_TEXTURE_SAMPLER_CACHE, 1),
             (qmd::INVALIDATE_TEXTURE_DATA_CACHE, 1),
             (qmd::INVALIDATE_SHADER_DATA_CACHE, 1),
+            (qmd::RELEASE_ENABLE[0], 1),
+            (qmd::RELEASE_STRUCTURE_SIZE[0], structure_size::ONE_WORD),
+        ] {
+            field.set(&mut this.qmd, value);
+        }
+        this
+    }
+
+    pub(super) fn junction() -> Self {
+        let mut this = Self::blank();
+        let most_kib = qmd::SM_CONFIG_KIB[qmd::SM_CONFIG_KIB.len() - 1];
+        for (field, value) in [
+            (qmd::QMD_TYPE, qmd_type::GRID_CTA),
+            (qmd::QMD_GROUP_ID, Options::QMD_GROUP_ZERO.pick(0, GROUPS[0])),
+            (qmd::CTA_THREAD_DIMENSION0, 1),
+            (qmd::CTA_THREAD_DIMENSION1, 1),
+            (qmd::CTA_THREAD_DIMENSION2, 1),
+            (qmd::REGISTER_COUNT, JUNCTION_REGISTERS),
+            (qmd::BARRIER_COUNT, 1),
+            (qmd::MIN_SM_CONFIG_SHARED_MEM_SIZE, qmd::sm_config(0)),
+            (qmd::TARGET_SM_CONFIG_SHARED_MEM_SIZE, qmd::sm_config(0)),
+            (qmd::MAX_SM_CONFIG_SHARED_MEM_SIZE, qmd::sm_config(most_kib)),
+        ] {
+            field.set(&mut this.qmd, value);
+        }
+        this
+    }
+
+    pub(super) fn link(&mut self, &Links { predecessors, successors }: &Links) {
+        let qmd = &mut self.qmd;
+        let is_last = successors.iter().all(Option::is_none);
+        // Whoever starts a chain invalidates the constants, once for all of it.
+        qmd::INVALIDATE_SHADER_CONSTANT_CACHE.set(qmd, 0);
+        qmd::REQUIRE_SCHEDULING_PCAS.set(qmd, (predecessors > 0).into());
+        qmd::SELF_COPY_ON_COMPLETION.set(qmd, (predecessors > 0).into());
+        qmd::DEPENDENCE_COUNTER.set(qmd, if predecessors > 1 { predecessors.into() } else { 0 });
+        if !is_last {
+            qmd::RELEASE_ENABLE[0].set(qmd, 0);
+            qmd::RELEASE_STRUCTURE_SIZE[0].set(qmd, 0);
+        }
+        // Writes need reach only the GPU's other kernels, if one of those will flush them later.
+        let is_followed = successors.iter().flatten().any(|next| next.is_kernel);
+        if is_followed && qmd::CWD_MEMBAR_TYPE.is_set(qmd) {
+            qmd::CWD_MEMBAR_TYPE.set(qmd, membar_type::MEMBAR);
+            qmd::CWD_MEMBAR_TASK_CHASING_ENABLE.set(qmd, 1);
+        }
+        for (n, next) in successors.into_iter().flatten().enumerate() {
+            let action = match next.is_join {
+                true => dependent_action::DECREMENT_DEPENDENCE,
+                false => dependent_action::SCHEDULE,
+            };
+            qmd::DEPENDENT_QMD_ENABLE[n].set(qmd, 1);
+            qmd::DEPENDENT_QMD_PREFETCH[n].set(qmd, (!Options::NO_PREFETCH.is_on()).into());
+            qmd::DEPENDENT_QMD_ACTION[n].set(qmd, action);
+            qmd::DEPENDENT_QMD_POINTER[n].set(qmd, next.slot.qmd() >> QMD_ADDRESS_SHIFT);
+        }
+    }
+
+    pub(super) fn new(environment: &Environment, program: &Program) -> Self {
+        let mut this = Self::blank();
+        let Self { qmd, bank } = &mut this;
+        let prefetch_units =
+            program.code_bytes.div_ceil(PREFETCH_UNIT_BYTES) + PREFETCH_EXTRA_UNITS;
+        for (field, value) in [
+            (qmd::CWD_MEMBAR_TYPE, membar_type::SYSMEMBAR),
             (qmd::INVALIDATE_SHADER_CONSTANT_CACHE, 1),
             (qmd::REGISTER_COUNT, program.registers.max(LEAST_REGISTERS).into()),
             (
@@ -135,8 +201,6 @@ impl Descriptor {
             (qmd::PROGRAM_ADDRESS, program.entry),
             (qmd::PROGRAM_PREFETCH_ADDR_SHIFTED, program.entry / u64::from(PREFETCH_UNIT_BYTES)),
             (qmd::PROGRAM_PREFETCH_SIZE, prefetch_units.min(MOST_PREFETCH_UNITS).into()),
-            (qmd::RELEASE_ENABLE[0], 1),
-            (qmd::RELEASE_STRUCTURE_SIZE[0], structure_size::ONE_WORD),
             (qmd::CONSTANT_BUFFER_PREFETCH[PREFETCHED_BANK], qmd::PREFETCH_PRE),
         ] {
             field.set(qmd, value);

@@ -51,6 +51,14 @@ impl Generation for Hopper {
         descriptor.set_shape(shape);
     }
 
+    fn describe_junction(&self) -> Descriptor {
+        Descriptor::junction()
+    }
+
+    fn link(&self, descriptor: &mut Descriptor, links: &Links) {
+        descriptor.link(links);
+    }
+
     fn entry(&self, address: u64, words: u32) -> u64 {
         Entry::segment(address, words).0
     }

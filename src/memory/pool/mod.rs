@@ -45,7 +45,7 @@ struct Place {
 
 pub struct Pool {
     pub handle: Handle,
-    origin: Origin,
+    pub origin: Origin,
     /// The most that it may hold.
     limit: u64,
     state: Mutex<State>,
@@ -377,13 +377,11 @@ pub fn free_in_order(base: u64, context: &Context, stream: &Arc<Stream>) -> Resu
 
 /// Frees an allocation of a pool after the work that all contexts have queued, without waiting.
 pub fn free(base: u64) -> Result<()> {
-    let contexts = Context::all();
-    let mut marker = Marker::default();
-    contexts.iter().for_each(|context| marker.merge(&context.scheduler.pending()));
+    let marker = Context::all_pending();
     match registry::remove_if(base, |found| matches!(found.kind, Kind::Pooled { .. }))? {
         (allocation, Backing::Pooled(pool)) => pool.take_back(&allocation, NO_STREAM, &marker)?,
         (_, backing) => {
-            if let Some(context) = contexts.first() {
+            if let Some(context) = Context::all().first() {
                 context.retire_after(marker, backing);
             }
         }

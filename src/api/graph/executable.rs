@@ -1,0 +1,119 @@
+//! Instantiating, updating and launching.
+
+use std::ffi::c_char;
+
+use crate::api::prelude::*;
+use crate::graph::{Executable, Flags, Flaw, Refusal, capture, forest};
+use crate::settings::SETTINGS;
+
+fn instantiate(out: Out<Handle>, graph: Handle, flags: u64) -> Result<Handle, Refusal<Flaw>> {
+    let (out, flags) = (out.required()?, Flags::from_bits(flags).ok_or(Error::InvalidValue)?);
+    capture::refuse_unsafe_call()?;
+    Executable::create(&mut forest(), graph, flags).inspect(|&executable| out.offer(executable))
+}
+
+#[entry(cuGraphInstantiate_v2)]
+fn cuGraphInstantiate(
+    out: Out<Handle>,
+    graph: Handle,
+    error_node: Out<Handle>,
+    log: Out<c_char>,
+    log_bytes: usize,
+) -> Result<()> {
+    let refusal = instantiate(out, graph, 0).err();
+    let text = refusal.as_ref().map(|own| format!("{}: {:?}", own.error, own.reason));
+    // The log is optional.
+    let _ = log.set_text(log_bytes.try_into().unwrap_or(i32::MAX), &text.unwrap_or_default());
+    error_node.offer(refusal.as_ref().map_or(Handle::NULL, |refusal| refusal.node));
+    refusal.map_or(Ok(()), |refusal| Err(refusal.error))
+}
+
+#[entry]
+fn cuGraphInstantiateWithFlags(out: Out<Handle>, graph: Handle, flags: u64) -> Result<()> {
+    Error::InvalidValue.unless(flags & Flags::UPLOAD.bits() == 0)?;
+    instantiate(out, graph, flags).map(drop).map_err(|refusal| refusal.error)
+}
+
+/// `CUDA_GRAPH_INSTANTIATE_PARAMS`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Parameters {
+    flags: u64,
+    stream: StreamArg,
+    error_node: Handle,
+    result: u32,
+}
+
+#[entry(cuGraphInstantiateWithParams_ptsz)]
+fn cuGraphInstantiateWithParams(
+    out: Out<Handle>,
+    graph: Handle,
+    parameters: Out<Parameters>,
+    default: DefaultStream,
+) -> Result<()> {
+    let given = *parameters.as_input().get()?;
+    let outcome = instantiate(out, graph, given.flags).and_then(|executable| {
+        if given.flags & Flags::UPLOAD.bits() != 0 {
+            cuGraphUpload(executable, given.stream.or_default(default))
+                .inspect_err(|_| _ = Executable::destroy(executable))?;
+        }
+        Ok(())
+    });
+    let refusal = outcome.as_ref().err();
+    let (error_node, result) =
+        refusal.map_or((Handle::NULL, 0), |own| (own.node, own.reason as u32));
+    parameters.offer(Parameters { error_node, result, ..given });
+    outcome.map_err(|refusal| refusal.error)
+}
+
+#[entry]
+fn cuGraphExecDestroy(executable: Handle) -> Result<()> {
+    Executable::destroy(executable)
+}
+
+#[entry]
+fn cuGraphExecGetFlags(executable: Handle, out: Out<u64>) -> Result<()> {
+    out.set(Executable::get(executable)?.flags.bits())
+}
+
+#[entry(cuGraphUpload_ptsz)]
+fn cuGraphUpload(executable: Handle, stream: StreamArg) -> Result<()> {
+    Executable::get(executable)?.upload(stream.get()?.stream())
+}
+
+#[entry(cuGraphLaunch_ptsz)]
+fn cuGraphLaunch(executable: Handle, stream: StreamArg) -> Result<()> {
+    let (executable, queue) = (Executable::get(executable)?, stream.get()?);
+    executable.launch(queue.stream())?;
+    if SETTINGS.launch_blocking { queue.synchronize() } else { Ok(()) }
+}
+
+#[entry]
+fn cuGraphExecUpdate(
+    executable: Handle,
+    graph: Handle,
+    error_node: Out<Handle>,
+    result: Out<u32>,
+) -> Result<()> {
+    let refusal = Executable::get(executable)?.update(&mut forest(), graph).err();
+    error_node.offer(refusal.as_ref().map_or(Handle::NULL, |refusal| refusal.node));
+    result.offer(refusal.as_ref().map_or(0, |refusal| refusal.reason as u32));
+    refusal.map_or(Ok(()), |refusal| Err(refusal.error))
+}
+
+/// `CUgraphExecUpdateResultInfo` is a result, the node at fault, and the other end of an edge.
+#[entry]
+fn cuGraphExecUpdate_v2(executable: Handle, graph: Handle, info: Out<Handle>) -> Result<()> {
+    info.set_at(2, Handle::NULL)?;
+    cuGraphExecUpdate(executable, graph, info.at(1), info.cast())
+}
+
+#[entry]
+fn cuGraphNodeSetEnabled(executable: Handle, node: Handle, is_enabled: u32) -> Result<()> {
+    Executable::get(executable)?.switch(node, Some(is_enabled != 0)).map(drop)
+}
+
+#[entry]
+fn cuGraphNodeGetEnabled(executable: Handle, node: Handle, out: Out<u32>) -> Result<()> {
+    out.set(Executable::get(executable)?.switch(node, None)?.into())
+}

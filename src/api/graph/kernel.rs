@@ -1,0 +1,240 @@
+//! Kernel nodes, and their attributes.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use super::node::{Description, Site, task_of};
+use crate::api::launch::{Arguments, Attribute, apply_attribute};
+use crate::api::prelude::*;
+use crate::api::stream::{AttributeValue, attribute, clamp_priority};
+use crate::event::Event;
+use crate::graph::{Action, KernelCall, NodeKind, Ports, Task, capture, forest};
+use crate::launch::{Config, Kernel, Packed};
+use crate::module::{self, FUNCTIONS};
+use crate::stream::SyncDomains;
+
+/// `CUDA_KERNEL_NODE_PARAMS_v1`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct OldKernelNode {
+    function: Handle,
+    grid: [u32; 3],
+    block: [u32; 3],
+    dynamic_shared_bytes: u32,
+    each: In<In<u8>>,
+    extra: In<In<c_void>>,
+}
+
+/// `CUDA_KERNEL_NODE_PARAMS`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct KernelNode {
+    old: OldKernelNode,
+    /// Counts only if there is no function.
+    kernel: Handle,
+    /// Counts only for a `CUkernel`.
+    context: Handle,
+}
+
+/// What the program can ask for again.
+struct Given {
+    parameters: Arc<Lent>,
+    attributes: Vec<Attribute>,
+}
+
+/// A copy of the parameters that the program may scribble on, and the address of each in it.
+struct Lent {
+    _values: Box<[AtomicU64]>,
+    pointers: Box<[u64]>,
+}
+
+impl Lent {
+    fn new(kernel: &Kernel, packed: &[u8]) -> Arc<Self> {
+        let word = |bytes: &[u8]| {
+            u64::from_ne_bytes(std::array::from_fn(|n| bytes.get(n).copied().unwrap_or(0)))
+        };
+        let values: Box<[AtomicU64]> = packed.chunks(8).map(|own| word(own).into()).collect();
+        let address = |offset: u32| values.as_ptr() as u64 + u64::from(offset);
+        let pointers = kernel.parameters.iter().map(|own| address(own.offset)).collect();
+        Arc::new(Self { _values: values, pointers })
+    }
+}
+
+/// The attributes that a node has.
+const ATTRIBUTES: [u32; 11] = [
+    attribute::ACCESS_POLICY_WINDOW,
+    attribute::COOPERATIVE,
+    attribute::CLUSTER_DIMENSION,
+    attribute::CLUSTER_SCHEDULING_POLICY_PREFERENCE,
+    attribute::PRIORITY,
+    attribute::MEM_SYNC_DOMAIN_MAP,
+    attribute::MEM_SYNC_DOMAIN,
+    attribute::PREFERRED_CLUSTER_DIMENSION,
+    attribute::DEVICE_UPDATABLE_KERNEL_NODE,
+    attribute::PREFERRED_SHARED_MEMORY_CARVEOUT,
+    attribute::NVLINK_UTIL_CENTRIC_SCHEDULING,
+];
+
+impl From<OldKernelNode> for KernelNode {
+    fn from(old: OldKernelNode) -> Self {
+        Self { old, kernel: Handle::NULL, context: Handle::NULL }
+    }
+}
+
+impl OldKernelNode {
+    /// Parameters that `old` has lent stay valid if the new task is made from them.
+    fn task(
+        &self,
+        context: &Arc<Context>,
+        attributes: Vec<Attribute>,
+        old: Option<&Task>,
+    ) -> Result<Task> {
+        let Self { function, grid, block, dynamic_shared_bytes, each, extra } = *self;
+        let mut config = Config { grid, block, dynamic_shared_bytes, ..Config::default() };
+        for Attribute { id, value } in &attributes {
+            apply_attribute(context, &mut config, *id, value)?;
+        }
+        module::with_kernel(context, function, |kernel, tuning| {
+            let mut packed = Packed::new();
+            Arguments { each, extra }.pack(kernel, &mut packed)?;
+            let call = KernelCall {
+                function: module::function_in(context, function)?.clone(),
+                template: kernel.template.clone(),
+                config,
+                shape: kernel.shape(context, tuning, &config)?,
+                parameters: packed[..].into(),
+            };
+            let kept = old.and_then(|old| {
+                let lent = &old.given::<Given>().ok()?.parameters;
+                let is_same = Arc::ptr_eq(&old.kernel()?.function, &call.function)
+                    && lent.pointers.as_ptr() as u64 == each.address();
+                is_same.then(|| lent.clone())
+            });
+            let parameters = kept.unwrap_or_else(|| Lent::new(kernel, &packed));
+            let given = Given { parameters, attributes };
+            Ok(Task::from(Action::Kernel(Box::new(call))).in_context(context).given_as(given))
+        })
+    }
+}
+
+impl Description for KernelNode {
+    const KIND: NodeKind = NodeKind::Kernel;
+
+    fn task(&self, site: Site<'_>) -> Result<Task> {
+        let function = if self.old.function.is_null() { self.kernel } else { self.old.function };
+        let context = match FUNCTIONS.find(function) {
+            Some(function) => function.module.context()?.clone(),
+            None => site.context(self.context)?,
+        };
+        let (attributes, old) = match site {
+            Site::Node(_, old) | Site::Executable(old) => {
+                (old.given::<Given>()?.attributes.clone(), Some(old))
+            }
+            Site::New(..) => (Vec::new(), None),
+        };
+        OldKernelNode { function, ..self.old }.task(&context, attributes, old)
+    }
+}
+
+impl KernelNode {
+    /// Its parameters are lent by the task.
+    fn of(task: &Task) -> Result<Self> {
+        let (call, given) = (task.kernel().ok_or(Error::InvalidValue)?, task.given::<Given>()?);
+        let Config { grid, block, dynamic_shared_bytes, .. } = call.config;
+        let (function, each) = (call.function.handle, In::lend(&given.parameters.pointers).cast());
+        Ok(Self {
+            old: OldKernelNode {
+                function,
+                grid,
+                block,
+                dynamic_shared_bytes,
+                each,
+                extra: In::NULL,
+            },
+            kernel: Handle::NULL,
+            context: call.function.module.context()?.handle,
+        })
+    }
+}
+
+/// Adds a node for a launch on a captured stream. A failure invalidates the capture.
+#[cold]
+pub(in crate::api) fn capture_launch(
+    queue: &Queue,
+    function: Handle,
+    &Config { grid, block, dynamic_shared_bytes, .. }: &Config,
+    Arguments { each, extra }: Arguments,
+    asked: &[Attribute],
+    events: &[(Ports, Arc<Event>)],
+) -> Result<()> {
+    let (stream, own) = (queue.stream(), queue.stream().attributes());
+    let inherited = [
+        (attribute::ACCESS_POLICY_WINDOW, AttributeValue::of(own.access_policy)),
+        (attribute::PRIORITY, AttributeValue::of(own.priority)),
+        (attribute::MEM_SYNC_DOMAIN_MAP, AttributeValue::of(own.sync_domains.map)),
+        (attribute::MEM_SYNC_DOMAIN, AttributeValue::of(u32::from(own.sync_domains.is_remote))),
+    ];
+    let kept = asked.iter().copied().filter(|own| ATTRIBUTES.contains(&own.id));
+    let attributes = inherited.map(|(id, value)| Attribute { id, value }).into_iter().chain(kept);
+    let may_start_early = asked.iter().any(|Attribute { id, value }| {
+        *id == attribute::PROGRAMMATIC_STREAM_SERIALIZATION && value.member::<i32>() != 0
+    });
+    let node = OldKernelNode { function, grid, block, dynamic_shared_bytes, each, extra };
+    let entry = may_start_early.then_some(Ports::PROGRAMMATIC);
+    let make = |_: &mut _, _, _: &_| node.task(&queue.context, attributes.collect(), None);
+    let added = forest().capture_node(stream, NodeKind::Kernel, entry, make);
+    added.inspect_err(|_| _ = capture::refuse_stream(stream))?;
+    events.iter().try_for_each(|(exit, event)| forest().capture_record(stream, event, Some(*exit)))
+}
+
+#[entry]
+fn cuGraphKernelNodeGetParams(node: Handle, out: Out<OldKernelNode>) -> Result<()> {
+    out.set(KernelNode::of(&*task_of(node)?)?.old)
+}
+
+#[entry]
+fn cuGraphKernelNodeGetParams_v2(node: Handle, out: Out<KernelNode>) -> Result<()> {
+    out.set(KernelNode::of(&*task_of(node)?)?)
+}
+
+#[entry]
+fn cuGraphKernelNodeGetAttribute(node: Handle, id: u32, out: Out<AttributeValue>) -> Result<()> {
+    let task = task_of(node)?;
+    Error::InvalidValue.unless(ATTRIBUTES.contains(&id))?;
+    let set = task.given::<Given>()?.attributes.iter().rfind(|own| own.id == id);
+    let context = task.context()?.ok_or(Error::InvalidValue)?;
+    out.set(match (id, set) {
+        (attribute::PRIORITY, Some(set)) => {
+            AttributeValue::of(clamp_priority(&context, set.value.member()))
+        }
+        (_, Some(set)) => set.value,
+        (attribute::MEM_SYNC_DOMAIN_MAP, None) => AttributeValue::of(SyncDomains::default().map),
+        (_, None) => AttributeValue::of(0),
+    })
+}
+
+fn change_attributes(node: Handle, change: impl FnOnce(&mut Vec<Attribute>)) -> Result<()> {
+    forest().change_node(node, NodeKind::Kernel, |_, old| {
+        let mut attributes = old.given::<Given>()?.attributes.clone();
+        change(&mut attributes);
+        let context = old.context()?.ok_or(Error::InvalidValue)?;
+        KernelNode::of(old)?.old.task(&context, attributes, Some(old))
+    })
+}
+
+#[entry]
+fn cuGraphKernelNodeSetAttribute(node: Handle, id: u32, value: In<AttributeValue>) -> Result<()> {
+    Error::InvalidValue.unless(ATTRIBUTES.contains(&id))?;
+    let value = *value.get()?;
+    change_attributes(node, |all| {
+        all.retain(|own| own.id != id);
+        all.push(Attribute { id, value });
+    })
+}
+
+#[entry]
+fn cuGraphKernelNodeCopyAttributes(to: Handle, from: Handle) -> Result<()> {
+    let attributes = task_of(from)?.given::<Given>()?.attributes.clone();
+    change_attributes(to, |all| *all = attributes)
+}

@@ -1,0 +1,203 @@
+//! `cuGraph*`. This file has the calls about a graph's shape.
+
+mod executable;
+pub(super) mod kernel;
+pub(super) mod memory;
+pub(super) mod node;
+mod typed;
+mod user_object;
+
+use std::ffi::{OsStr, c_char};
+use std::os::unix::ffi::OsStrExt;
+
+use super::prelude::*;
+use crate::graph::{self, Edge, Ports, forest};
+
+/// Two columns as one list. Null ports are plain ones.
+pub(super) fn edges(nodes: In<Handle>, ports: In<Ports>, count: usize) -> Result<Vec<Edge>> {
+    let ports = ports.slice(if ports.is_null() { 0 } else { count })?;
+    let edge =
+        |(n, &node): (usize, _)| Edge { node, ports: ports.get(n).copied().unwrap_or_default() };
+    Ok(nodes.slice(count)?.iter().enumerate().map(edge).collect())
+}
+
+fn pairs(
+    from: In<Handle>,
+    to: In<Handle>,
+    ports: In<Ports>,
+    count: usize,
+) -> Result<Vec<(Handle, Edge)>> {
+    Ok(from.slice(count)?.iter().copied().zip(edges(to, ports, count)?).collect())
+}
+
+/// Gives a list's length, or as much of it as `count` says there is room for, padded with nulls.
+fn list(edges: &[Edge], nodes: Out<Handle>, ports: Out<Ports>, count: Out<usize>) -> Result<()> {
+    if nodes.is_null() {
+        return Error::InvalidValue.unless(ports.is_null()).and_then(|()| count.set(edges.len()));
+    }
+    let room = *count.as_input().get()?;
+    Error::InvalidValue.unless(room > 0 || edges.is_empty())?;
+    let are_plain = edges.iter().take(room).all(|edge| edge.ports == Ports::default());
+    Error::LossyQuery.unless(are_plain || !ports.is_null())?;
+    for n in 0..room {
+        let edge = edges.get(n).copied().unwrap_or(Handle::NULL.into());
+        nodes.set_at(n, edge.node)?;
+        ports.at(n).offer(edge.ports);
+    }
+    count.set(room.min(edges.len()))
+}
+
+#[entry]
+fn cuGraphCreate(out: Out<Handle>, flags: u32) -> Result<()> {
+    Error::InvalidValue.unless(flags == 0)?;
+    out.required()?.set(forest().create())
+}
+
+#[entry]
+fn cuGraphDestroy(graph: Handle) -> Result<()> {
+    forest().destroy(graph)
+}
+
+#[entry]
+fn cuGraphDestroyNode(node: Handle) -> Result<()> {
+    forest().destroy_node(node)
+}
+
+#[entry]
+fn cuGraphClone(out: Out<Handle>, graph: Handle) -> Result<()> {
+    out.required()?.set(forest().clone_graph(graph)?)
+}
+
+#[entry]
+fn cuGraphNodeFindInClone(out: Out<Handle>, node: Handle, clone: Handle) -> Result<()> {
+    out.set(forest().find_in_clone(node, clone)?)
+}
+
+#[entry]
+fn cuGraphNodeGetType(node: Handle, out: Out<u32>) -> Result<()> {
+    out.set(forest().node(node)?.task.kind() as u32)
+}
+
+#[entry]
+fn cuGraphGetNodes(graph: Handle, nodes: Out<Handle>, count: Out<usize>) -> Result<()> {
+    let all: Vec<_> = forest().nodes_of(graph)?.map(|(node, _)| node.into()).collect();
+    list(&all, nodes, Out::NULL, count)
+}
+
+#[entry]
+fn cuGraphGetRootNodes(graph: Handle, nodes: Out<Handle>, count: Out<usize>) -> Result<()> {
+    let forest = forest();
+    let roots = forest.nodes_of(graph)?.filter(|(_, node)| node.dependencies.is_empty());
+    list(&Vec::from_iter(roots.map(|(node, _)| node.into())), nodes, Out::NULL, count)
+}
+
+#[entry]
+fn cuGraphGetEdges(
+    graph: Handle,
+    from: Out<Handle>,
+    to: Out<Handle>,
+    count: Out<usize>,
+) -> Result<()> {
+    cuGraphGetEdges_v2(graph, from, to, Out::NULL, count)
+}
+
+#[entry]
+fn cuGraphGetEdges_v2(
+    graph: Handle,
+    from: Out<Handle>,
+    to: Out<Handle>,
+    ports: Out<Ports>,
+    count: Out<usize>,
+) -> Result<()> {
+    Error::InvalidValue.unless(from.is_null() == to.is_null())?;
+    let (sources, targets): (Vec<_>, Vec<_>) = (forest().nodes_of(graph)?)
+        .flat_map(|(handle, node)| {
+            node.dependents.iter().map(move |&edge| (Edge::from(handle), edge))
+        })
+        .unzip();
+    let room = *count.as_input().get()?;
+    list(&targets, to, ports, count)?;
+    count.set(room).and_then(|()| list(&sources, from, Out::NULL, count))
+}
+
+#[entry]
+fn cuGraphNodeGetDependencies(node: Handle, nodes: Out<Handle>, count: Out<usize>) -> Result<()> {
+    cuGraphNodeGetDependencies_v2(node, nodes, Out::NULL, count)
+}
+
+#[entry]
+fn cuGraphNodeGetDependencies_v2(
+    node: Handle,
+    nodes: Out<Handle>,
+    ports: Out<Ports>,
+    count: Out<usize>,
+) -> Result<()> {
+    list(&forest().node(node)?.dependencies, nodes, ports, count)
+}
+
+#[entry]
+fn cuGraphNodeGetDependentNodes(node: Handle, nodes: Out<Handle>, count: Out<usize>) -> Result<()> {
+    cuGraphNodeGetDependentNodes_v2(node, nodes, Out::NULL, count)
+}
+
+#[entry]
+fn cuGraphNodeGetDependentNodes_v2(
+    node: Handle,
+    nodes: Out<Handle>,
+    ports: Out<Ports>,
+    count: Out<usize>,
+) -> Result<()> {
+    list(&forest().node(node)?.dependents, nodes, ports, count)
+}
+
+#[entry]
+fn cuGraphAddDependencies(
+    graph: Handle,
+    from: In<Handle>,
+    to: In<Handle>,
+    count: usize,
+) -> Result<()> {
+    cuGraphAddDependencies_v2(graph, from, to, In::NULL, count)
+}
+
+#[entry]
+fn cuGraphAddDependencies_v2(
+    graph: Handle,
+    from: In<Handle>,
+    to: In<Handle>,
+    ports: In<Ports>,
+    count: usize,
+) -> Result<()> {
+    forest().add_edges(graph, &pairs(from, to, ports, count)?)
+}
+
+#[entry]
+fn cuGraphRemoveDependencies(
+    graph: Handle,
+    from: In<Handle>,
+    to: In<Handle>,
+    count: usize,
+) -> Result<()> {
+    cuGraphRemoveDependencies_v2(graph, from, to, In::NULL, count)
+}
+
+#[entry]
+fn cuGraphRemoveDependencies_v2(
+    graph: Handle,
+    from: In<Handle>,
+    to: In<Handle>,
+    ports: In<Ports>,
+    count: usize,
+) -> Result<()> {
+    forest().remove_edges(graph, &pairs(from, to, ports, count)?)
+}
+
+/// Any flag asks for every detail.
+#[entry]
+fn cuGraphDebugDotPrint(graph: Handle, path: In<c_char>, flags: u32) -> Result<()> {
+    let path = OsStr::from_bytes(path.text()?.to_bytes());
+    let text = graph::dot(&forest(), graph, flags != 0)?;
+    std::fs::write(path, text).map_err(|error| {
+        Error::OperatingSystem.because(format_args!("cannot write {path:?}: {error}"))
+    })
+}

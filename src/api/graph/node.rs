@@ -1,0 +1,341 @@
+//! What nodes are made from, and the calls that take any kind of node.
+
+use std::sync::Arc;
+
+use super::edges;
+use super::kernel::KernelNode;
+use super::memory::AllocationNode;
+use crate::api::copy::Copy3d;
+use crate::api::prelude::*;
+use crate::api::stream_memory::Operation;
+use crate::event::{EVENTS, Event};
+use crate::graph::{Action, Edge, Executable, Forest, NodeKind, Ports, Task, forest};
+use crate::launch::HostFunction;
+use crate::memory::{Copy, Fill};
+
+/// Where a task is to go.
+pub(in crate::api) enum Site<'a> {
+    New(&'a mut Forest, Handle, &'a [Edge]),
+    /// In place of a node's task.
+    Node(&'a mut Forest, &'a Task),
+    Executable(&'a Task),
+}
+
+impl Site<'_> {
+    /// The context that the program names, or else that of the old task, or else the current one.
+    pub fn context(&self, named: Handle) -> Result<Arc<Context>> {
+        let old = match self {
+            Self::Node(_, old) | Self::Executable(old) if named.is_null() => old.context()?,
+            _ => None,
+        };
+        old.map_or_else(|| Ok(Context::get_or_current(named)?.clone()), Ok)
+    }
+}
+
+/// The program's description of a node.
+pub(in crate::api) trait Description: Sized {
+    const KIND: NodeKind;
+
+    fn task(&self, site: Site<'_>) -> Result<Task>;
+
+    fn add(&self, out: Out<Handle>, graph: Handle, edges: &[Edge]) -> Result<()> {
+        let make = |forest: &mut Forest| self.task(Site::New(forest, graph, edges));
+        out.required()?.set(forest().add_node(graph, edges, Self::KIND, make)?)
+    }
+
+    fn set(&self, node: Handle) -> Result<()> {
+        forest().change_node(node, Self::KIND, |forest, old| self.task(Site::Node(forest, old)))
+    }
+
+    fn set_in(&self, executable: Handle, node: Handle) -> Result<()> {
+        let make = |old: &Task| self.task(Site::Executable(old));
+        Executable::get(executable)?.change_node(node, Self::KIND, make)
+    }
+}
+
+pub(super) fn task_of(node: Handle) -> Result<Arc<Task>> {
+    Ok(forest().node(node)?.task.clone())
+}
+
+pub(super) struct EmptyNode;
+
+impl Description for EmptyNode {
+    const KIND: NodeKind = NodeKind::Empty;
+
+    fn task(&self, _: Site<'_>) -> Result<Task> {
+        Ok(Action::Empty.into())
+    }
+}
+
+/// `CUDA_MEMCPY_NODE_PARAMS`.
+#[repr(C)]
+pub(super) struct CopyNode {
+    pub flags: [u32; 2],
+    pub context: Handle,
+    pub copy: Copy3d,
+}
+
+pub(in crate::api) fn copy_task(context: &Arc<Context>, copy: Copy, given: Copy3d) -> Task {
+    Task::from(Action::Copy(Box::new(copy))).in_context(context).given_as(given)
+}
+
+impl Description for CopyNode {
+    const KIND: NodeKind = NodeKind::Copy;
+
+    fn task(&self, site: Site<'_>) -> Result<Task> {
+        Error::InvalidValue.unless(self.flags == [0; 2])?;
+        let (context, Copy3d { from, to, extent }) = (site.context(self.context)?, self.copy);
+        // SAFETY: a program that launches a graph vouches for its nodes' host pointers.
+        let copy = unsafe { Copy::new(to.side(&extent)?, from.side(&extent)?, extent) }?;
+        Ok(copy_task(&context, copy.ok_or(Error::InvalidValue)?, self.copy))
+    }
+}
+
+/// `CUDA_MEMSET_NODE_PARAMS`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(in crate::api) struct FillArg {
+    pub to: u64,
+    pub pitch: u64,
+    pub value: u32,
+    pub element_bytes: u32,
+    pub width: u64,
+    pub height: u64,
+}
+
+impl FillArg {
+    /// `None` if there is nothing to fill.
+    pub fn get(&self, context: &Context) -> Result<Option<Fill>> {
+        let Self { to, pitch, value, element_bytes, width, height } = *self;
+        Error::InvalidValue.unless(matches!(element_bytes, 1 | 2 | 4))?;
+        Fill::new(context, to, pitch, value, element_bytes, width, height)
+    }
+
+    pub fn task(self, context: &Arc<Context>, fill: Fill) -> Task {
+        Task::from(Action::Fill(Box::new(fill))).in_context(context).given_as(self)
+    }
+}
+
+/// `CUDA_MEMSET_NODE_PARAMS_v2`.
+#[repr(C)]
+pub(super) struct FillNode {
+    pub fill: FillArg,
+    pub context: Handle,
+}
+
+impl Description for FillNode {
+    const KIND: NodeKind = NodeKind::Fill;
+
+    fn task(&self, site: Site<'_>) -> Result<Task> {
+        let context = site.context(self.context)?;
+        Ok(self.fill.task(&context, self.fill.get(&context)?.ok_or(Error::InvalidValue)?))
+    }
+}
+
+pub(in crate::api) fn host_task(function: HostFunction) -> Task {
+    Task::from(Action::Host(function)).given_as(function)
+}
+
+impl Description for HostFunction {
+    const KIND: NodeKind = NodeKind::Host;
+
+    fn task(&self, _: Site<'_>) -> Result<Task> {
+        Ok(host_task(*self))
+    }
+}
+
+/// `CUDA_CHILD_GRAPH_NODE_PARAMS`.
+#[repr(C)]
+pub(super) struct ChildNode {
+    pub graph: Handle,
+    pub ownership: u32,
+}
+
+impl ChildNode {
+    // `CUgraphChildGraphNodeOwnership`.
+    pub const CLONE: u32 = 0;
+    const MOVE: u32 = 1;
+}
+
+impl Description for ChildNode {
+    const KIND: NodeKind = NodeKind::Child;
+
+    fn task(&self, site: Site<'_>) -> Result<Task> {
+        match (site, self.ownership) {
+            (Site::New(forest, ..) | Site::Node(forest, _), Self::CLONE) => {
+                Ok(Action::Child(forest.clone_graph(self.graph)?).into())
+            }
+            (Site::New(forest, parent, _), Self::MOVE) => forest.move_into(parent, self.graph),
+            _ => Err(Error::InvalidValue),
+        }
+    }
+
+    fn set_in(&self, executable: Handle, node: Handle) -> Result<()> {
+        Executable::get(executable)?.update_child(&forest(), node, self.graph)
+    }
+}
+
+/// `CUDA_EVENT_WAIT_NODE_PARAMS` and `CUDA_EVENT_RECORD_NODE_PARAMS`.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub(in crate::api) struct EventNode<const RECORDS: bool>(pub Handle);
+
+impl<const RECORDS: bool> EventNode<RECORDS> {
+    pub fn task_for(self, event: Arc<Event>) -> Result<Task> {
+        let context = Context::get(event.scheduler.context)?;
+        Ok(match RECORDS {
+            true => Task::from(Action::RecordEvent(event)).in_context(&context),
+            false => Task::from(Action::WaitEvent(event)),
+        }
+        .given_as(self))
+    }
+}
+
+impl<const RECORDS: bool> Description for EventNode<RECORDS> {
+    const KIND: NodeKind = if RECORDS { NodeKind::RecordEvent } else { NodeKind::WaitEvent };
+
+    fn task(&self, _: Site<'_>) -> Result<Task> {
+        self.task_for(EVENTS.find(self.0).ok_or(Error::InvalidValue)?.clone())
+    }
+}
+
+/// `CUDA_BATCH_MEM_OP_NODE_PARAMS`.
+#[repr(C)]
+pub(super) struct BatchNode {
+    pub context: Handle,
+    pub count: u32,
+    pub operations: In<Operation>,
+    pub flags: u32,
+}
+
+pub(in crate::api) fn batch_task(context: &Arc<Context>, operations: &[Operation]) -> Result<Task> {
+    let steps =
+        operations.iter().map(|operation| operation.work(context)).collect::<Result<_>>()?;
+    Ok(Task::from(Action::Batch(steps)).in_context(context).given_as(operations.to_vec()))
+}
+
+impl Description for BatchNode {
+    const KIND: NodeKind = NodeKind::Batch;
+
+    fn task(&self, site: Site<'_>) -> Result<Task> {
+        let operations = Operation::batch(&self.operations, self.count, self.flags)?;
+        batch_task(&site.context(self.context)?, operations)
+    }
+}
+
+/// `CUDA_MEM_FREE_NODE_PARAMS`.
+#[repr(transparent)]
+pub(super) struct FreeNode(pub u64);
+
+impl Description for FreeNode {
+    const KIND: NodeKind = NodeKind::Free;
+
+    fn task(&self, site: Site<'_>) -> Result<Task> {
+        let Site::New(forest, graph, _) = site else { return Err(Error::NotSupported) };
+        forest.make_free(graph, self.0)
+    }
+}
+
+/// `CUDA_CONDITIONAL_NODE_PARAMS`.
+#[repr(C)]
+struct ConditionalNode {
+    condition: u64,
+    choice: u32,
+    bodies: u32,
+    /// Set by the driver.
+    graphs: std::cell::Cell<*const Handle>,
+    context: Handle,
+}
+
+impl Description for ConditionalNode {
+    const KIND: NodeKind = NodeKind::Conditional;
+
+    fn task(&self, site: Site<'_>) -> Result<Task> {
+        let (context, choice) = (site.context(self.context)?, variant(self.choice)?);
+        let Site::New(forest, graph, _) = site else { return Err(Error::NotSupported) };
+        let task = forest.make_conditional(graph, &context, self.condition, choice, self.bodies)?;
+        self.graphs.set(task.inner_graphs().as_ptr());
+        Ok(task)
+    }
+}
+
+/// `CU_GRAPH_COND_ASSIGN_DEFAULT`.
+const ASSIGN_DEFAULT: u32 = 1;
+
+#[entry]
+fn cuGraphConditionalHandleCreate(
+    out: Out<u64>,
+    graph: Handle,
+    context: Handle,
+    default: u32,
+    flags: u32,
+) -> Result<()> {
+    Error::InvalidValue.unless(flags <= ASSIGN_DEFAULT)?;
+    let default = (flags == ASSIGN_DEFAULT).then_some(default);
+    out.required()?.set(forest().add_condition(graph, &*Context::get(context)?, default)?)
+}
+
+/// `CUgraphNodeParams`.
+#[repr(C)]
+struct AnyNode {
+    kind: u32,
+    reserved: [u32; 3],
+    union: std::cell::UnsafeCell<[u64; 29]>,
+    reserved_too: u64,
+}
+
+/// Evaluates `$call` with `$node` bound to the member that an `In<AnyNode>` holds.
+macro_rules! with_member {
+    ($any:expr, |$node:ident| $call:expr) => {{
+        let any = $any.get()?;
+        Error::InvalidValue.unless(any.reserved == [0; 3] && any.reserved_too == 0)?;
+        // SAFETY: it points into the entry point's argument.
+        let union = unsafe { In::from_raw(any.union.get().cast_const()) };
+        with_member!(@ any, union, $node, $call, Kernel KernelNode, Copy CopyNode, Fill FillNode,
+            Host HostFunction, Child ChildNode, Empty EmptyNode, WaitEvent EventNode<false>,
+            RecordEvent EventNode<true>, Allocate AllocationNode, Free FreeNode, Batch BatchNode,
+            Conditional ConditionalNode)
+    }};
+    (@ $any:ident, $union:ident, $node:ident, $call:expr, $($kind:ident $member:ty),*) => {
+        match variant($any.kind)? {
+            $(NodeKind::$kind => $union.cast::<$member>().get().and_then(|$node| $call),)*
+            NodeKind::SignalExternal | NodeKind::WaitExternal => {
+                Err(Error::NotSupported.report("external semaphores are not supported"))
+            }
+        }
+    };
+}
+
+#[entry]
+fn cuGraphAddNode(
+    out: Out<Handle>,
+    graph: Handle,
+    nodes: In<Handle>,
+    count: usize,
+    any: In<AnyNode>,
+) -> Result<()> {
+    cuGraphAddNode_v2(out, graph, nodes, In::NULL, count, any)
+}
+
+#[entry]
+fn cuGraphAddNode_v2(
+    out: Out<Handle>,
+    graph: Handle,
+    nodes: In<Handle>,
+    ports: In<Ports>,
+    count: usize,
+    any: In<AnyNode>,
+) -> Result<()> {
+    let edges = edges(nodes, ports, count)?;
+    with_member!(any, |member| member.add(out, graph, &edges))
+}
+
+#[entry]
+fn cuGraphNodeSetParams(node: Handle, any: In<AnyNode>) -> Result<()> {
+    with_member!(any, |member| member.set(node))
+}
+
+#[entry]
+fn cuGraphExecNodeSetParams(executable: Handle, node: Handle, any: In<AnyNode>) -> Result<()> {
+    with_member!(any, |member| member.set_in(executable, node))
+}

@@ -1,0 +1,223 @@
+//! Kernels whose QMDs stay in video memory and start each other, so that launching them all costs
+//! the host what launching one does.
+//!
+//! A chain has one first QMD, which a launch starts, and one last, which a launch uploads anew with
+//! the stream's semaphore. Junctions, grids of no blocks, make it so, and split a fork into twos.
+//! The other QMDs are uploaded once, and again if they change, by methods that are built beforehand
+//! and spliced into the ring.
+
+use std::borrow::Cow;
+
+use super::partition::Item;
+use super::plan::Orders;
+use crate::context::Context;
+use crate::error::Result;
+use crate::hw::{Links, Pushbuffer, Semaphore, Slot, Successor};
+use crate::memory::Piece;
+use crate::qmd::Launch;
+use crate::stream::{ChainEnds, Turn, Work};
+
+/// Methods are cut into buffers of about this many words.
+const BUFFER_WORDS: usize = 1 << 17;
+
+#[derive(Default)]
+struct Vertex {
+    /// The place of its kernel's task. `None` for a junction.
+    task: Option<usize>,
+    predecessors: u32,
+    successors: Vec<usize>,
+}
+
+pub(super) struct Chain {
+    vertices: Vec<Vertex>,
+    first: usize,
+    last: usize,
+    built: Option<Built>,
+    /// Buffers of methods that have yet to be queued, with their lengths in words.
+    unsent: Vec<(Piece, u32)>,
+}
+
+/// What the slots hold once all methods have run.
+struct Built {
+    orders: Orders,
+    memory: Piece,
+    /// Where each vertex's slot starts in `memory`, and where the last slot ends.
+    offsets: Vec<u64>,
+    last: Launch,
+}
+
+impl Chain {
+    /// There are at least two items, all kernels or junctions.
+    pub fn new(items: &[Item<'_>]) -> Self {
+        let task_of = |item: &Item<'_>| item.member.map(|member| member.index);
+        let mut vertices: Vec<_> =
+            items.iter().map(|item| Vertex { task: task_of(item), ..Vertex::default() }).collect();
+        for (place, item) in items.iter().enumerate() {
+            item.dependencies.iter().for_each(|&from| vertices[from].successors.push(place));
+        }
+        let junction = |vertices: &mut Vec<Vertex>, successors: &[usize]| match successors {
+            &[only] => only,
+            _ => {
+                vertices.push(Vertex { successors: successors.to_vec(), ..Vertex::default() });
+                vertices.len() - 1
+            }
+        };
+
+        let all = || 0..items.len();
+        let roots: Vec<_> = all().filter(|&place| items[place].dependencies.is_empty()).collect();
+        let leaves: Vec<_> = all().filter(|&place| vertices[place].successors.is_empty()).collect();
+        let first = junction(&mut vertices, &roots);
+        let last = if let &[only] = &leaves[..] { only } else { junction(&mut vertices, &[]) };
+        for leaf in leaves.into_iter().filter(|&leaf| leaf != last) {
+            vertices[leaf].successors.push(last);
+        }
+        for place in 0..vertices.len() {
+            while vertices[place].successors.len() > Links::MOST_SUCCESSORS {
+                let many = std::mem::take(&mut vertices[place].successors);
+                let groups = many.chunks(Links::MOST_SUCCESSORS);
+                let fewer = groups.map(|group| junction(&mut vertices, group)).collect();
+                vertices[place].successors = fewer;
+            }
+        }
+        for successor in vertices.iter().flat_map(|own| own.successors.clone()).collect::<Vec<_>>()
+        {
+            vertices[successor].predecessors += 1;
+        }
+        Self { vertices, first, last, built: None, unsent: Vec::new() }
+    }
+
+    /// Builds the methods that bring the slots in line with `orders`.
+    #[inline]
+    pub fn prepare(&mut self, context: &Context, orders: &Orders) -> Result<()> {
+        match &self.built {
+            Some(built) if built.orders.is(orders) => Ok(()),
+            _ => self.rebuild(context, orders),
+        }
+    }
+
+    #[cold]
+    fn rebuild(&mut self, context: &Context, orders: &Orders) -> Result<()> {
+        let need = |vertex: &Vertex| Slot::bytes_for(orders.parameters(vertex.task).len() as u32);
+        let kept = self.built.as_ref().filter(|Built { offsets, .. }| {
+            let rooms = offsets.windows(2).map(|ends| ends[1] - ends[0]);
+            self.vertices.iter().zip(rooms).all(|(vertex, room)| need(vertex) <= room)
+        });
+        let (mut fresh, offsets) = (None, kept.map(|built| built.offsets.clone()));
+        let offsets = offsets.unwrap_or_else(|| {
+            let ends = self.vertices.iter().scan(0, |end, vertex| {
+                *end += need(vertex);
+                Some(*end)
+            });
+            std::iter::once(0).chain(ends).collect()
+        });
+        let base = match kept {
+            Some(built) => built.memory.address(),
+            None => {
+                fresh.insert(context.slot_heap.allocate(offsets[self.vertices.len()])?).address()
+            }
+        };
+        let slot = |place: usize| Slot { address: base + offsets[place] };
+
+        let is_stale = |&place: &usize| {
+            let task = self.vertices[place].task;
+            place != self.last && kept.is_none_or(|built| built.orders.differ_at(orders, task))
+        };
+        let stale = (0..self.vertices.len()).filter(is_stale);
+        let methods = self.write_methods(context, orders, stale, &slot)?;
+        let last = self.launch_of(context, orders, self.last, &slot);
+
+        self.unsent.extend(methods);
+        let old = self.built.take().map(|built| built.memory);
+        let memory = match fresh {
+            Some(memory) => {
+                // Methods that are still to be sent may write to the old slots.
+                self.unsent.extend(old.map(|old| (old, 0)));
+                memory
+            }
+            None => old.expect("slots are kept only if there are some"),
+        };
+        self.built = Some(Built { orders: orders.clone(), memory, offsets, last });
+        Ok(())
+    }
+
+    fn launch_of(
+        &self,
+        context: &Context,
+        orders: &Orders,
+        place: usize,
+        slot: &impl Fn(usize) -> Slot,
+    ) -> Launch {
+        let generation = context.device.gpu.generation();
+        let Vertex { task, predecessors, ref successors } = self.vertices[place];
+        let kernel = task.and_then(|task| orders.launch(context, task));
+        let mut launch = kernel.unwrap_or_else(|| Launch::junction(generation));
+        let successor = |&next: &usize| Successor {
+            slot: slot(next),
+            is_join: self.vertices[next].predecessors > 1,
+            is_kernel: self.vertices[next].task.is_some(),
+        };
+        let successors = std::array::from_fn(|n| successors.get(n).map(successor));
+        generation.link(&mut launch.descriptor, &Links { predecessors, successors });
+        launch
+    }
+
+    fn write_methods(
+        &self,
+        context: &Context,
+        orders: &Orders,
+        places: impl Iterator<Item = usize>,
+        slot: &impl Fn(usize) -> Slot,
+    ) -> Result<Vec<(Piece, u32)>> {
+        let generation = context.device.gpu.generation();
+        let (mut buffers, mut words) = (Vec::new(), Vec::new());
+        let mut places = places.peekable();
+        while let Some(place) = places.next() {
+            let launch = self.launch_of(context, orders, place, slot);
+            let (parameters, start) = (orders.parameters(self.vertices[place].task), words.len());
+            words.resize(start + Work::launch_words(parameters), 0);
+            let mut push = Pushbuffer::new(&mut words[start..]);
+            let (descriptor, unused) = (&launch.descriptor, Semaphore { address: 0, payload: 0 });
+            generation.upload_launch(&mut push, descriptor, parameters, slot(place), unused);
+            if place != self.first {
+                generation.start_launch(&mut push, slot(place));
+            }
+            let end = start + push.len();
+            words.truncate(end);
+            if end >= BUFFER_WORDS || places.peek().is_none() {
+                let buffer = context.method_heap.allocate(size_of_val(&words[..]) as u64)?;
+                // SAFETY: the CPU has this heap mapped, and the piece is new and long enough.
+                unsafe { (buffer.address() as *mut u32).copy_from(words.as_ptr(), end) };
+                buffers.push((buffer, end as u32));
+                words.clear();
+            }
+        }
+        Ok(buffers)
+    }
+
+    /// Queues what `prepare` has built, behind every earlier launch of the chain.
+    #[inline]
+    pub fn upload(&mut self, context: &Context, turn: &mut Turn<'_>) -> Result<()> {
+        if self.unsent.is_empty() {
+            return Ok(());
+        }
+        for (buffer, words) in self.unsent.iter().filter(|(_, words)| *words > 0) {
+            turn.push(&Work::Prebuilt { address: buffer.address(), words: *words })?;
+        }
+        context.retire_after(turn.snapshot()?, std::mem::take(&mut self.unsent));
+        Ok(())
+    }
+
+    /// The chain has been prepared.
+    #[inline]
+    pub fn launch(&mut self, context: &Context, turn: &mut Turn<'_>) -> Result<()> {
+        self.upload(context, turn)?;
+        let Built { orders, memory, offsets, last } = self.built.as_ref().expect("it is prepared");
+        let slot = |place: usize| Slot { address: memory.address() + offsets[place] };
+        let work = Work::Launch {
+            launch: Cow::Borrowed(last),
+            parameters: Cow::Borrowed(orders.parameters(self.vertices[self.last].task)),
+            chain: Some(ChainEnds { first: slot(self.first), last: slot(self.last) }),
+        };
+        turn.push(&work).map(drop)
+    }
+}

@@ -1,0 +1,57 @@
+//! A graph in Graphviz's language.
+
+use super::{Action, Forest, Ports, Task};
+use crate::error::Result;
+use crate::handle::Handle;
+
+/// With `is_verbose` a node also shows its handle and its parameters.
+pub fn dot(forest: &Forest, graph: Handle, is_verbose: bool) -> Result<String> {
+    let mut lines = vec!["digraph dot {".to_owned()];
+    let mut graphs = vec![graph];
+    let mut number = 0;
+    while let Some(&graph) = graphs.get(number) {
+        number += 1;
+        lines.push(format!("subgraph cluster_{number} {{\nlabel=\"graph_{number}\";"));
+        for (place, (handle, node)) in forest.nodes_of(graph)?.enumerate() {
+            let mut label = vec![format!("{place}: {:?}", node.task.kind())];
+            label.extend(
+                node.task.kernel().map(|call| call.function.name().to_string_lossy().into()),
+            );
+            for &inner in node.task.inner_graphs() {
+                graphs.push(inner);
+                label.push(format!("graph_{}", graphs.len()));
+            }
+            if is_verbose {
+                label.extend(
+                    details(&node.task).into_iter().chain([format!("node {:#x}", handle.0)]),
+                );
+            }
+            // Rust's quoting leaves nothing in a name that Graphviz would act on.
+            lines.push(format!("node_{} [shape=box label={:?}];", handle.0, label.join("\n")));
+            for edge in &node.dependencies {
+                let style = if edge.ports == Ports::default() { "" } else { " [style=dashed]" };
+                lines.push(format!("node_{} -> node_{}{style};", edge.node.0, handle.0));
+            }
+        }
+        lines.push("}".into());
+    }
+    Ok(lines.join("\n") + "\n}\n")
+}
+
+fn details(task: &Task) -> Option<String> {
+    Some(match &task.action {
+        Action::Kernel(call) => {
+            let (grid, block) = (call.config.grid, call.config.block);
+            format!("<<<{grid:?}, {block:?}, {}>>>", call.config.dynamic_shared_bytes)
+        }
+        Action::Copy(copy) => copy.to_string(),
+        Action::Fill(fill) => fill.to_string(),
+        Action::Host(function) => format!("{function:x?}"),
+        Action::Allocate(claim) | Action::Free(claim) => format!("{:#x}", claim.address),
+        Action::Batch(steps) => format!("{} operations", steps.len()),
+        Action::Conditional(conditional) => format!("{:?}", conditional.choice),
+        Action::Empty | Action::Child(_) | Action::WaitEvent(_) | Action::RecordEvent(_) => {
+            return None;
+        }
+    })
+}

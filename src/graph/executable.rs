@@ -1,0 +1,257 @@
+//! `CUgraphExec`: a graph that is ready to be launched. Its launches run one after another.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::condition::Condition;
+use super::memory::Needs;
+use super::outline::{Contents, Outline};
+use super::plan::{Entry, Orders, Plan};
+use super::user_object::Share;
+use super::{Flaw, Forest, Mismatch, NodeKind, Refusal, Task};
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::handle::{Handle, Kind, Ref, Table};
+use crate::marker::{Marker, Point};
+use crate::stream::{Attributes, Role, Stream, Work};
+
+static EXECUTABLES: Table<Executable> = Table::new(Kind::GraphExec);
+
+bitflags::bitflags! {
+    /// `CUgraphInstantiate_flags`.
+    #[derive(Clone, Copy, Debug)]
+    pub struct Flags: u64 {
+        const AUTO_FREE = 1;
+        const UPLOAD = 2;
+        const DEVICE_LAUNCH = 4;
+        const NODE_PRIORITIES = 8;
+    }
+}
+
+pub struct Executable {
+    pub flags: Flags,
+    outline: Outline,
+    /// The place of the task of each node of the graph that was instantiated.
+    places: HashMap<Handle, usize>,
+    state: Mutex<State>,
+}
+
+struct State {
+    orders: Orders,
+    plan: Plan,
+    belongings: Belongings,
+    /// The end of the last launch or upload.
+    previous: Marker,
+    instance: Option<Arc<()>>,
+}
+
+/// What comes with the tasks, and is replaced with them.
+struct Belongings {
+    conditions: Vec<Arc<Condition>>,
+    objects: Vec<Share>,
+    needs: Needs,
+}
+
+impl Belongings {
+    fn of(Contents { tasks, conditions, objects }: Contents) -> Self {
+        Self { conditions, objects, needs: Needs::of(&tasks) }
+    }
+}
+
+/// Makes an executable the only one of `graph`, if that has nodes which cannot be shared.
+fn take_instance(
+    forest: &mut Forest,
+    graph: Handle,
+    contents: &Contents,
+    own: Option<&Arc<()>>,
+) -> Result<Option<Arc<()>>> {
+    if !contents.tasks.iter().any(|task| task.is_unique()) {
+        return Ok(None);
+    }
+    let instance = &mut forest.graph_mut(graph)?.instance;
+    if instance.upgrade().is_some_and(|other| own.is_none_or(|own| !Arc::ptr_eq(own, &other))) {
+        return Err(Error::NotSupported
+            .because("a graph with memory or conditional nodes has one executable at a time"));
+    }
+    let token = Arc::new(());
+    *instance = Arc::downgrade(&token);
+    Ok(Some(token))
+}
+
+impl Executable {
+    pub fn create(
+        forest: &mut Forest,
+        graph: Handle,
+        flags: Flags,
+    ) -> Result<Handle, Refusal<Flaw>> {
+        Error::NotSupported.unless(forest.graph(graph)?.parent.is_none())?;
+        if flags.contains(Flags::DEVICE_LAUNCH) {
+            let advice = "launching a graph from the device is not supported";
+            return Err(Error::NotSupported.report(advice).into());
+        }
+        let (outline, contents) = Outline::of(forest, graph)?;
+        let instance = take_instance(forest, graph, &contents, None)?;
+        let current = Context::current().ok().map(|context| context.clone());
+        let mut plan = Plan::new(&outline, &contents.tasks, current)?;
+        let entry = |task: &Arc<Task>| Entry { task: task.clone(), is_enabled: true };
+        let orders = Orders {
+            entries: Arc::new(contents.tasks.iter().map(entry).collect()),
+            attributes: Attributes::default(),
+            has_node_priorities: flags.contains(Flags::NODE_PRIORITIES),
+        };
+        plan.prepare(&orders)?;
+        let mut places = HashMap::new();
+        outline.visit(&mut |member| _ = places.insert(member.node, member.index));
+        let (belongings, previous) = (Belongings::of(contents), Marker::default());
+        let state = Mutex::new(State { orders, plan, belongings, previous, instance });
+        let flags = flags - Flags::UPLOAD;
+        Ok(EXECUTABLES.insert(Arc::new(Self { flags, outline, places, state }))?)
+    }
+
+    #[inline]
+    pub fn get(handle: Handle) -> Result<Ref<Self>> {
+        EXECUTABLES.find(handle).ok_or(Error::InvalidValue)
+    }
+
+    /// What a launch still needs stays until that has ended.
+    pub fn destroy(handle: Handle) -> Result<()> {
+        let executable = EXECUTABLES.remove(handle).ok_or(Error::InvalidValue)?;
+        let mut state = executable.state.lock();
+        state.instance = None;
+        state.keep_through_launches(executable.clone());
+        Ok(())
+    }
+
+    #[inline]
+    pub fn launch(&self, stream: &Arc<Stream>) -> Result<()> {
+        self.queue(stream, |State { orders, plan, belongings, .. }| {
+            let may_free = self.flags.contains(Flags::AUTO_FREE);
+            belongings.needs.provide(stream, may_free, || {
+                for word in belongings.conditions.iter().filter_map(|own| own.reset()) {
+                    stream.turn_now().push(&Work::Write(word))?;
+                }
+                plan.run(stream, orders)
+            })
+        })
+    }
+
+    pub fn upload(&self, stream: &Arc<Stream>) -> Result<()> {
+        self.queue(stream, |state| state.plan.upload(stream))
+    }
+
+    /// Runs `work`, which queues on `stream`, after the executable's earlier work.
+    #[inline]
+    fn queue(
+        &self,
+        stream: &Arc<Stream>,
+        work: impl FnOnce(&mut State) -> Result<()>,
+    ) -> Result<()> {
+        // Any wait for room in the stream comes before the lock.
+        let attributes = *stream.turn()?.attributes();
+        let state = &mut *self.state.lock();
+        state.orders.attributes = attributes;
+        state.plan.prepare(&state.orders)?;
+        let is_elsewhere = |point: &Point| !point.is_on(stream.last().timeline);
+        if state.previous.points().iter().any(is_elsewhere) {
+            stream.turn_now().wait_for(&state.previous)?;
+        }
+        let outcome = work(state);
+        state.previous = stream.turn_now().snapshot()?;
+        outcome
+    }
+
+    /// Takes the tasks of a graph of the same shape. A failure changes nothing.
+    pub fn update(&self, forest: &mut Forest, graph: Handle) -> Result<(), Refusal<Mismatch>> {
+        let mut state = self.state.lock();
+        let contents = state.check_update(&self.outline, forest, graph)?;
+        state.instance = take_instance(forest, graph, &contents, state.instance.as_ref())?;
+        state.replace(0, &contents.tasks);
+        let old = std::mem::replace(&mut state.belongings, Belongings::of(contents));
+        if !old.objects.is_empty() || !old.conditions.is_empty() {
+            state.keep_through_launches(old);
+        }
+        Ok(())
+    }
+
+    /// Like `update`, for the graph of one child node.
+    pub fn update_child(&self, forest: &Forest, node: Handle, graph: Handle) -> Result<()> {
+        let (mut state, place, mut inner) = (self.state.lock(), self.place_of(node)?, None);
+        Error::InvalidValue.unless(state.orders.entries[place].task.kind() == NodeKind::Child)?;
+        self.outline
+            .visit(&mut |own| inner = inner.or(own.inner.first().filter(|_| own.index == place)));
+        let inner = inner.expect("a child node has a graph");
+        let contents = state.check_update(inner, forest, graph).map_err(|refusal| refusal.error)?;
+        Error::NotSupported.unless(!contents.tasks.iter().any(|task| task.is_unique()))?;
+        state.replace(place + 1, &contents.tasks);
+        state.belongings.objects.extend(contents.objects);
+        Ok(())
+    }
+
+    /// Gives a node another task of its kind, which `make` gets from the old one.
+    pub fn change_node(
+        &self,
+        node: Handle,
+        kind: NodeKind,
+        make: impl FnOnce(&Task) -> Result<Task>,
+    ) -> Result<()> {
+        let place = self.place_of(node)?;
+        let old = self.state.lock().orders.entries[place].task.clone();
+        Error::InvalidValue.unless(old.kind() == kind)?;
+        Error::NotSupported.unless(!old.is_unique())?;
+        let task = make(&old)?;
+        Error::InvalidValue.unless(Mismatch::between(&old, &task).is_none())?;
+        self.state.lock().replace(place, &[Arc::new(task)]);
+        Ok(())
+    }
+
+    /// Enables or disables a node, unless `is_enabled` is `None`, and tells which it is.
+    pub fn switch(&self, node: Handle, is_enabled: Option<bool>) -> Result<bool> {
+        let place = self.place_of(node)?;
+        let entries = &mut self.state.lock().orders.entries;
+        let kind = entries[place].task.kind();
+        Error::InvalidValue
+            .unless(matches!(kind, NodeKind::Kernel | NodeKind::Copy | NodeKind::Fill))?;
+        if let Some(is_enabled) = is_enabled {
+            Arc::make_mut(entries)[place].is_enabled = is_enabled;
+        }
+        Ok(entries[place].is_enabled)
+    }
+
+    fn place_of(&self, node: Handle) -> Result<usize> {
+        self.places.get(&node).copied().ok_or(Error::InvalidValue)
+    }
+}
+
+impl State {
+    fn check_update(
+        &self,
+        old: &Outline,
+        forest: &Forest,
+        graph: Handle,
+    ) -> Result<Contents, Refusal<Mismatch>> {
+        forest.graph(graph)?;
+        let (new, contents) =
+            Outline::of(forest, graph).map_err(|flaw| Mismatch::Topology.at(flaw.node))?;
+        old.check_update(&|place| &self.orders.entries[place].task, &new, &contents.tasks)?;
+        Ok(contents)
+    }
+
+    fn replace(&mut self, first: usize, tasks: &[Arc<Task>]) {
+        let entries = &mut Arc::make_mut(&mut self.orders.entries)[first..];
+        entries.iter_mut().zip(tasks).for_each(|(entry, task)| entry.task = task.clone());
+    }
+
+    /// Drops `object` as soon as the launches so far have ended.
+    fn keep_through_launches(&self, object: impl Send + 'static) {
+        let wait = |helper: Arc<Stream>| {
+            let mut turn = helper.turn_now();
+            turn.wait_for(&self.previous).and_then(|()| turn.call(|_| drop(object)))
+        };
+        if !self.previous.is_complete() {
+            // This fails in a context that has stopped, which runs nothing any more.
+            let _ = Stream::new(&self.plan.own_stream().scheduler, Role::Branch, 0).and_then(wait);
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! A graph as it stood at one moment, with its nodes in an order that they can run in.
+//!
+//! The order is that of a walk from the last nodes back through their dependencies. CUDA pairs the
+//! nodes of an update the same way, so two graphs match if their outlines do.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::condition::Condition;
+use super::user_object::Share;
+use super::{Action, Edge, Forest, NodeKind, Ports, Task};
+use crate::error::Error;
+use crate::handle::Handle;
+
+pub(super) struct Outline(pub Vec<Member>);
+
+pub(super) struct Member {
+    pub node: Handle,
+    /// The place of its task. The tasks of its inner graphs follow that.
+    pub index: usize,
+    /// Places in the same outline.
+    pub dependencies: Vec<(usize, Ports)>,
+    pub inner: Vec<Outline>,
+}
+
+/// What a graph and its inner graphs hold.
+#[derive(Default)]
+pub(super) struct Contents {
+    pub tasks: Vec<Arc<Task>>,
+    pub conditions: Vec<Arc<Condition>>,
+    pub objects: Vec<Share>,
+}
+
+/// Why a call failed, in the terms of its own result, and at which node, if any.
+pub struct Refusal<Reason> {
+    pub error: Error,
+    pub reason: Reason,
+    pub node: Handle,
+}
+
+/// `CUgraphInstantiateResult`.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(u32)]
+pub enum Flaw {
+    #[default]
+    Other = 1,
+    Cycle = 2,
+    NodeNotSupported = 3,
+    UnusedCondition = 5,
+}
+
+/// `CUgraphExecUpdateResult`.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(u32)]
+pub enum Mismatch {
+    #[default]
+    Other = 1,
+    Topology = 2,
+    Kind = 3,
+    Parameters = 5,
+    Attributes = 8,
+}
+
+impl<Reason: Default> From<Error> for Refusal<Reason> {
+    fn from(error: Error) -> Self {
+        Self { error, reason: Reason::default(), node: Handle::NULL }
+    }
+}
+
+impl Flaw {
+    fn at(self, node: Handle) -> Refusal<Self> {
+        let error = Error::InvalidValue.because(format_args!("the graph cannot run: {self:?}"));
+        Refusal { error, reason: self, node }
+    }
+}
+
+impl Mismatch {
+    pub(super) fn at(self, node: Handle) -> Refusal<Self> {
+        Refusal { error: Error::GraphExecUpdateFailure, reason: self, node }
+    }
+
+    /// Why `new` cannot take the place of `old` in an executable.
+    pub(super) fn between(old: &Task, new: &Task) -> Option<Self> {
+        match (&old.action, &new.action) {
+            _ if old.kind() != new.kind() => Some(Self::Kind),
+            _ if !old.shares_context_with(new) => Some(Self::Parameters),
+            (Action::Kernel(old), Action::Kernel(new)) => {
+                (old.config.is_cooperative != new.config.is_cooperative).then_some(Self::Attributes)
+            }
+            (Action::Conditional(old), Action::Conditional(new)) => {
+                let differ = old.choice != new.choice || old.bodies.len() != new.bodies.len();
+                differ.then_some(Self::Parameters)
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Outline {
+    pub fn of(forest: &Forest, graph: Handle) -> Result<(Self, Contents), Refusal<Flaw>> {
+        let mut contents = Contents::default();
+        let outline = Self::gather(forest, graph, false, &mut contents)?;
+        let is_used = |own: &Arc<Condition>| contents.tasks.iter().any(|task| own.decides(task));
+        if !contents.conditions.iter().all(is_used) {
+            return Err(Flaw::UnusedCondition.at(Handle::NULL));
+        }
+        Ok((outline, contents))
+    }
+
+    fn gather(
+        forest: &Forest,
+        graph: Handle,
+        is_in_body: bool,
+        contents: &mut Contents,
+    ) -> Result<Self, Refusal<Flaw>> {
+        use NodeKind::{Child, Conditional, Copy, Empty, Fill, Kernel};
+        let found = forest.graph(graph)?;
+        contents.conditions.extend(found.conditions.iter().cloned());
+        contents.objects.extend(found.objects.iter().cloned());
+        let (order, places) = sort(forest, graph)?;
+        let mut members = Vec::with_capacity(order.len());
+        for node in order {
+            let found = forest.node(node)?;
+            let (index, kind) = (contents.tasks.len(), found.task.kind());
+            if is_in_body && !matches!(kind, Kernel | Copy | Fill | Empty | Child | Conditional) {
+                return Err(Flaw::NodeNotSupported.at(node));
+            }
+            contents.tasks.push(found.task.clone());
+            let inner = (found.task.inner_graphs().iter())
+                .map(|&own| Self::gather(forest, own, is_in_body || kind == Conditional, contents))
+                .collect::<Result<_, _>>()?;
+            let dependencies =
+                found.dependencies.iter().map(|edge| (places[&edge.node], edge.ports)).collect();
+            members.push(Member { node, index, dependencies, inner });
+        }
+        Ok(Self(members))
+    }
+
+    /// Visits each member, those of inner graphs too.
+    pub fn visit<'a>(&'a self, visit: &mut impl FnMut(&'a Member)) {
+        for member in &self.0 {
+            visit(member);
+            member.inner.iter().for_each(|inner| inner.visit(visit));
+        }
+    }
+
+    /// Fails unless the tasks of `new` can take the places of this outline's.
+    pub fn check_update<'a>(
+        &self,
+        old_task: &impl Fn(usize) -> &'a Task,
+        new: &Self,
+        new_tasks: &[Arc<Task>],
+    ) -> Result<(), Refusal<Mismatch>> {
+        if self.0.len() != new.0.len() {
+            return Err(Mismatch::Topology.at(Handle::NULL));
+        }
+        self.0.iter().zip(&new.0).try_for_each(|(old, new)| {
+            let mismatch = Mismatch::between(old_task(old.index), &new_tasks[new.index]);
+            let moved = (old.dependencies != new.dependencies).then_some(Mismatch::Topology);
+            mismatch.or(moved).map_or(Ok(()), |reason| Err(reason.at(new.node)))?;
+            let mut inner = old.inner.iter().zip(&new.inner);
+            inner.try_for_each(|(old, new)| old.check_update(old_task, new, new_tasks))
+        })
+    }
+}
+
+type Order = (Vec<Handle>, HashMap<Handle, usize>);
+
+/// The nodes in order, and the place of each.
+fn sort(forest: &Forest, graph: Handle) -> Result<Order, Refusal<Flaw>> {
+    const ENTERED: usize = usize::MAX;
+    let (mut order, mut places) = (Vec::new(), HashMap::new());
+    let (ends, others): (Vec<_>, Vec<_>) =
+        forest.nodes_of(graph)?.partition(|(_, node)| node.dependents.is_empty());
+    // Only a cycle keeps one of the others from being reached from an end.
+    let mut starts = ends.into_iter().chain(others).map(|(handle, _)| handle);
+    let mut path: Vec<(Handle, std::slice::Iter<'_, _>)> = Vec::new();
+    loop {
+        let next = match path.last_mut() {
+            Some((_, dependencies)) => dependencies.next().map(|edge: &Edge| edge.node),
+            None => starts.next(),
+        };
+        match next.map(|node| (node, places.get(&node))) {
+            Some((node, Some(&ENTERED))) => return Err(Flaw::Cycle.at(node)),
+            Some((_, Some(_))) => {}
+            Some((node, None)) => {
+                places.insert(node, ENTERED);
+                path.push((node, forest.node(node)?.dependencies.iter()));
+            }
+            None => {
+                let Some((node, _)) = path.pop() else { return Ok((order, places)) };
+                places.insert(node, order.len());
+                order.push(node);
+            }
+        }
+    }
+}

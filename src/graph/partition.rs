@@ -1,0 +1,127 @@
+//! Cuts a graph into parts. Kernels that can start each other on the GPU share a part, and any
+//! other node is a part of its own. A part depends only on earlier ones.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::outline::{Member, Outline};
+use super::{Action, Task};
+use crate::context::Context;
+use crate::error::Result;
+use crate::trace;
+
+/// Keeps the count of a QMD's predecessors within its 16 bits.
+const LONGEST_CHAIN: usize = 1 << 15;
+
+/// A node with something to do, or a point where several meet.
+pub(super) struct Item<'a> {
+    pub member: Option<&'a Member>,
+    /// Places of earlier items of the same list.
+    pub dependencies: Vec<usize>,
+}
+
+pub(super) struct Piece<'a> {
+    /// More than one only in a chain.
+    pub items: Vec<Item<'a>>,
+    pub context: Option<Arc<Context>>,
+    /// Places of earlier pieces, sorted.
+    pub after: Vec<usize>,
+    is_chain: bool,
+}
+
+pub(super) fn partition<'a>(outline: &'a Outline, tasks: &[Arc<Task>]) -> Result<Vec<Piece<'a>>> {
+    let mut items = Vec::new();
+    expand(outline, tasks, None, &mut items);
+    let task_of = |item: &Item<'_>| item.member.map(|member| &tasks[member.index]);
+    // A cooperative kernel needs its workspace cleared at each launch, and a traced one its times.
+    let can_chain = |item: &Item<'_>| {
+        task_of(item).is_none_or(|task| {
+            task.kernel().is_some_and(|call| !call.config.is_cooperative) && !trace::is_on()
+        })
+    };
+    // Whatever waits for part of a chain waits for all of it, so a chain ends where such a node waits.
+    let mut ends_chain = vec![false; items.len()];
+    for item in items.iter().filter(|item| !can_chain(item)) {
+        item.dependencies.iter().for_each(|&from| ends_chain[from] = true);
+    }
+
+    let mut pieces: Vec<Piece<'a>> = Vec::new();
+    let mut places: Vec<(usize, usize)> = Vec::new();
+    let mut chain_after: HashMap<(u64, Vec<usize>), usize> = HashMap::new();
+    for item in items {
+        let context = task_of(&item).map(|task| task.context()).transpose()?.flatten();
+        let after = sorted(item.dependencies.iter().map(|&from| places[from].0));
+        let key = context.as_ref().filter(|_| can_chain(&item)).map(|own| (own.id, after.clone()));
+        let has_room = |&piece: &usize| pieces[piece].items.len() < LONGEST_CHAIN;
+        let continued = after.split_last().filter(|&(&last, others)| {
+            let piece = &pieces[last];
+            piece.is_chain
+                && can_chain(&item)
+                && context.iter().zip(&piece.context).all(|(own, other)| own.id == other.id)
+                && others.iter().all(|other| piece.after.binary_search(other).is_ok())
+                && item.dependencies.iter().all(|&from| !ends_chain[from])
+        });
+        let sibling = key.as_ref().and_then(|key| chain_after.get(key));
+        let joined =
+            continued.map(|(last, _)| last).into_iter().chain(sibling).copied().find(has_room);
+        let piece = joined.unwrap_or_else(|| {
+            pieces.push(Piece { items: Vec::new(), context, after, is_chain: key.is_some() });
+            chain_after.extend(key.map(|key| (key, pieces.len() - 1)));
+            pieces.len() - 1
+        });
+        let inside =
+            item.dependencies.iter().map(|&from| places[from]).filter(|own| own.0 == piece);
+        let dependencies = inside.map(|(_, place)| place).collect();
+        places.push((piece, pieces[piece].items.len()));
+        pieces[piece].items.push(Item { dependencies, ..item });
+    }
+    Ok(pieces)
+}
+
+fn sorted(places: impl IntoIterator<Item = usize>) -> Vec<usize> {
+    let mut places = Vec::from_iter(places);
+    places.sort_unstable();
+    places.dedup();
+    places
+}
+
+/// Lists the nodes of a graph and of its children, after `entry`. Returns the items that end it.
+fn expand<'a>(
+    outline: &'a Outline,
+    tasks: &[Arc<Task>],
+    entry: Option<usize>,
+    items: &mut Vec<Item<'a>>,
+) -> Vec<usize> {
+    // For each member: the item after which it is over, and whether it is one of the last.
+    let mut ends: Vec<(Option<usize>, bool)> = Vec::new();
+    for member in &outline.0 {
+        member.dependencies.iter().for_each(|&(from, _)| ends[from].1 = false);
+        let dependencies = match member.dependencies.is_empty() {
+            true => sorted(entry),
+            false => sorted(member.dependencies.iter().filter_map(|&(from, _)| ends[from].0)),
+        };
+        let end = match tasks[member.index].action {
+            Action::Child(_) => {
+                let entry = meet(dependencies, items);
+                meet(expand(&member.inner[0], tasks, entry, items), items).or(entry)
+            }
+            // Memory is mapped for the whole of a launch.
+            Action::Empty | Action::Allocate(_) | Action::Free(_) => meet(dependencies, items),
+            _ => {
+                items.push(Item { member: Some(member), dependencies });
+                Some(items.len() - 1)
+            }
+        };
+        ends.push((end, true));
+    }
+    sorted(ends.into_iter().filter_map(|(end, is_last)| end.filter(|_| is_last)))
+}
+
+/// An item that is over when all of `dependencies` are.
+fn meet(dependencies: Vec<usize>, items: &mut Vec<Item<'_>>) -> Option<usize> {
+    if dependencies.len() < 2 {
+        return dependencies.first().copied();
+    }
+    items.push(Item { member: None, dependencies });
+    Some(items.len() - 1)
+}

@@ -1,0 +1,267 @@
+//! The parts of a graph, spread over streams so that independent ones overlap. The first stream is
+//! the one that the graph is launched on, if that has the right context.
+
+use std::borrow::Cow;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+use super::chain::Chain;
+use super::outline::Outline;
+use super::partition::{Piece, partition};
+use super::{Action, Choice, Task};
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::marker::Marker;
+use crate::qmd::Launch;
+use crate::stream::{Attributes, Role, Stream, Work};
+
+/// For each context. More could not have channels of their own.
+const MOST_TRACKS: usize = 8;
+
+/// What one launch is to do. Later changes to the executable leave it as it is.
+#[derive(Clone)]
+pub(super) struct Orders {
+    pub entries: Arc<Vec<Entry>>,
+    /// Those of the stream that the graph is launched on.
+    pub attributes: Attributes,
+    pub has_node_priorities: bool,
+}
+
+#[derive(Clone)]
+pub(super) struct Entry {
+    pub task: Arc<Task>,
+    pub is_enabled: bool,
+}
+
+impl Orders {
+    #[inline]
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.entries, &other.entries) && self.attributes == other.attributes
+    }
+
+    pub fn differ_at(&self, other: &Self, task: Option<usize>) -> bool {
+        task.map(|task| (&self.entries[task], &other.entries[task])).is_some_and(|(own, new)| {
+            !Arc::ptr_eq(&own.task, &new.task)
+                || own.is_enabled != new.is_enabled
+                || self.attributes != other.attributes
+        })
+    }
+
+    #[inline]
+    pub fn parameters(&self, task: Option<usize>) -> &[u8] {
+        task.and_then(|task| self.entries[task].task.kernel()).map_or(&[], |call| &call.parameters)
+    }
+
+    /// `None` unless the task is a kernel that is enabled.
+    pub fn launch(&self, context: &Context, task: usize) -> Option<Launch> {
+        let Entry { task, is_enabled } = &self.entries[task];
+        let call = task.kernel().filter(|_| *is_enabled)?;
+        Some(call.launch(context, &self.attributes, self.has_node_priorities))
+    }
+}
+
+pub(super) struct Plan {
+    parts: Vec<Part>,
+    tracks: Vec<Track>,
+}
+
+struct Track {
+    context: Weak<Context>,
+    stream: Arc<Stream>,
+}
+
+struct Part {
+    body: Body,
+    track: usize,
+    is_root: bool,
+    /// The parts of other tracks that it waits for.
+    after: Vec<usize>,
+    /// Its end in the latest launch, if another track waits for that.
+    end: Option<Marker>,
+}
+
+enum Body {
+    Nothing,
+    Chain(Box<Chain>),
+    Task(usize),
+    Conditional(usize, Arc<[Mutex<Plan>]>),
+}
+
+impl Track {
+    fn new(context: &Arc<Context>) -> Result<Self> {
+        let stream = Stream::new(&context.scheduler, Role::Branch, 0)?;
+        Ok(Self { context: Arc::downgrade(context), stream })
+    }
+
+    #[inline]
+    fn context(&self) -> Result<Arc<Context>> {
+        self.context.upgrade().ok_or(Error::ContextIsDestroyed)
+    }
+}
+
+impl Body {
+    fn new(piece: &Piece<'_>, tasks: &[Arc<Task>], context: &Arc<Context>) -> Result<Self> {
+        if piece.items.len() > 1 {
+            return Ok(Self::Chain(Box::new(Chain::new(&piece.items))));
+        }
+        let Some(member) = piece.items[0].member else { return Ok(Self::Nothing) };
+        let plan = |body| Plan::new(body, tasks, Some(context.clone())).map(Mutex::new);
+        Ok(match member.inner.is_empty() {
+            true => Self::Task(member.index),
+            false => Self::Conditional(
+                member.index,
+                member.inner.iter().map(plan).collect::<Result<_>>()?,
+            ),
+        })
+    }
+}
+
+impl Plan {
+    /// `fallback` serves a graph whose nodes name no context.
+    pub fn new(
+        outline: &Outline,
+        tasks: &[Arc<Task>],
+        fallback: Option<Arc<Context>>,
+    ) -> Result<Self> {
+        let pieces = partition(outline, tasks)?;
+        let home = pieces.iter().find_map(|piece| piece.context.clone()).or(fallback);
+        let home = home.ok_or(Error::InvalidContext)?;
+        let mut plan = Self { parts: Vec::new(), tracks: vec![Track::new(&home)?] };
+        // The latest part of each track.
+        let mut latest: Vec<Option<usize>> = vec![None];
+        for piece in &pieces {
+            let context = piece.context.as_ref().unwrap_or(&home);
+            let is_own = |&track: &usize| plan.tracks[track].stream.is_in(&context.scheduler);
+            let own: Vec<_> = (0..latest.len()).filter(is_own).collect();
+            let follows = |last: usize| piece.after.binary_search(&last).is_ok();
+            let track = match own.iter().find(|&&track| latest[track].is_none_or(follows)) {
+                Some(&track) => track,
+                None if own.len() < MOST_TRACKS => {
+                    plan.tracks.push(Track::new(context)?);
+                    latest.push(None);
+                    latest.len() - 1
+                }
+                None => own.into_iter().min_by_key(|&track| latest[track]).expect("there are some"),
+            };
+            latest[track] = Some(plan.parts.len());
+            let mut after = piece.after.clone();
+            after.retain(|&part| plan.parts[part].track != track);
+            after.iter().for_each(|&part| plan.parts[part].end = Some(Marker::default()));
+            let (body, is_root) = (Body::new(piece, tasks, context)?, piece.after.is_empty());
+            plan.parts.push(Part { body, track, is_root, after, end: None });
+        }
+        Ok(plan)
+    }
+
+    /// A stream of the plan's own, for work that has no other.
+    pub fn own_stream(&self) -> &Arc<Stream> {
+        &self.tracks[0].stream
+    }
+
+    /// Does the part of a launch that takes memory, so that running fails only with its context.
+    #[inline]
+    pub fn prepare(&mut self, orders: &Orders) -> Result<()> {
+        self.parts.iter_mut().try_for_each(|part| match &mut part.body {
+            Body::Chain(chain) => chain.prepare(&*self.tracks[part.track].context()?, orders),
+            _ => Ok(()),
+        })
+    }
+
+    /// Queues the uploads that the next launch would begin with.
+    pub fn upload(&mut self, stream: &Arc<Stream>) -> Result<()> {
+        for part in &mut self.parts {
+            let (Body::Chain(chain), track) = (&mut part.body, &self.tracks[part.track]) else {
+                continue;
+            };
+            track.stream.follow(stream)?;
+            chain.upload(&*track.context()?, &mut track.stream.turn_now())?;
+            stream.follow(&track.stream)?;
+        }
+        Ok(())
+    }
+
+    /// Queues the graph on `stream`. It has been prepared for `orders`.
+    #[inline]
+    pub fn run(&mut self, stream: &Arc<Stream>, orders: &Orders) -> Result<()> {
+        let is_at_home = stream.is_in(&self.tracks[0].stream.scheduler);
+        let sides = &self.tracks[usize::from(is_at_home)..];
+        let start =
+            if sides.is_empty() { Marker::default() } else { stream.turn_now().snapshot()? };
+        for place in 0..self.parts.len() {
+            let (earlier, rest) = self.parts.split_at_mut(place);
+            let part = &mut rest[0];
+            let track = &self.tracks[part.track];
+            let on = if part.track == 0 && is_at_home { stream } else { &track.stream };
+            if part.is_root && !Arc::ptr_eq(on, stream) {
+                on.turn_now().wait_for(&start)?;
+            }
+            for end in part.after.iter().filter_map(|&other| earlier[other].end.as_ref()) {
+                on.turn_now().wait_for(end)?;
+            }
+            part.body.run(&*track.context()?, on, orders)?;
+            if let Some(end) = &mut part.end {
+                *end = on.turn_now().snapshot()?;
+            }
+        }
+        sides.iter().try_for_each(|track| stream.follow(&track.stream))
+    }
+}
+
+impl Body {
+    #[inline]
+    fn run(&mut self, context: &Context, stream: &Arc<Stream>, orders: &Orders) -> Result<()> {
+        match self {
+            Self::Nothing => Ok(()),
+            Self::Chain(chain) => chain.launch(context, &mut stream.turn_now()),
+            Self::Task(task) => run_task(context, stream, orders, *task),
+            Self::Conditional(task, bodies) => {
+                let (task, bodies, orders) = (*task, bodies.clone(), orders.clone());
+                let scheduler = stream.scheduler.clone();
+                let decide = move |status: Result<()>| {
+                    // Nobody is there to be told of a failure, so it sticks.
+                    if let Err(error) = status.and_then(|()| run_bodies(&bodies, &orders, task)) {
+                        scheduler.stop(error);
+                    }
+                };
+                stream.turn_now().call(decide).map(drop)
+            }
+        }
+    }
+}
+
+fn run_task(context: &Context, stream: &Arc<Stream>, orders: &Orders, place: usize) -> Result<()> {
+    let Entry { task, is_enabled: true } = &orders.entries[place] else { return Ok(()) };
+    let push = |work: &Work<'_>| stream.turn_now().push(work).map(drop);
+    if let Some(launch) = orders.launch(context, place) {
+        let parameters = Cow::Borrowed(orders.parameters(Some(place)));
+        return push(&Work::Launch { launch: Cow::Borrowed(&launch), parameters, chain: None });
+    }
+    match &task.action {
+        Action::Copy(copy) => copy.run_later(context, stream),
+        Action::Fill(fill) => fill.steps().try_for_each(|step| push(&step)),
+        Action::Batch(steps) => steps.iter().try_for_each(push),
+        Action::Host(function) => function.queue(context, &mut stream.turn_now()),
+        Action::WaitEvent(event) => event.hold(stream),
+        Action::RecordEvent(event) => event.record(stream),
+        _ => unreachable!("no other kind of node is a part of its own"),
+    }
+}
+
+/// Runs on a thread of the driver, and returns when the conditional node is over.
+fn run_bodies(bodies: &[Mutex<Plan>], orders: &Orders, task: usize) -> Result<()> {
+    let Action::Conditional(conditional) = &orders.entries[task].task.action else {
+        unreachable!("an update keeps the kind of each node")
+    };
+    while let Some(body) = conditional.pick() {
+        let mut plan = bodies[body].lock();
+        let stream = plan.own_stream().clone();
+        plan.prepare(orders)?;
+        plan.run(&stream, orders)?;
+        stream.synchronize()?;
+        if conditional.choice != Choice::While {
+            break;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,158 @@
+//! What a node does. A task has been validated and never changes, so graphs, their clones and their
+//! executables share it.
+
+use std::any::Any;
+use std::sync::{Arc, Weak};
+
+use super::Conditional;
+use super::memory::Claim;
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::event::Event;
+use crate::handle::Handle;
+use crate::hw::Shape;
+use crate::launch::{Config, HostFunction};
+use crate::memory::{Copy, Fill};
+use crate::module::Function;
+use crate::qmd::Launch;
+use crate::stream::{Attributes, Work};
+
+pub struct Task {
+    pub action: Action,
+    /// `None` if a stream of any context will do.
+    context: Option<Weak<Context>>,
+    /// The program's own description, which it may ask for again.
+    given: Box<dyn Any + Send + Sync>,
+}
+
+pub enum Action {
+    Empty,
+    Kernel(Box<KernelCall>),
+    Copy(Box<Copy>),
+    Fill(Box<Fill>),
+    Host(HostFunction),
+    Child(Handle),
+    WaitEvent(Arc<Event>),
+    RecordEvent(Arc<Event>),
+    Allocate(Arc<Claim>),
+    Free(Arc<Claim>),
+    Batch(Vec<Work<'static>>),
+    Conditional(Conditional),
+}
+
+/// `CUgraphNodeType`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, zerocopy::TryFromBytes)]
+#[repr(u32)]
+pub enum NodeKind {
+    Kernel = 0,
+    Copy = 1,
+    Fill = 2,
+    Host = 3,
+    Child = 4,
+    Empty = 5,
+    WaitEvent = 6,
+    RecordEvent = 7,
+    SignalExternal = 8,
+    WaitExternal = 9,
+    Allocate = 10,
+    Free = 11,
+    Batch = 12,
+    Conditional = 13,
+}
+
+pub struct KernelCall {
+    pub function: Arc<Function>,
+    pub template: Launch,
+    pub config: Config,
+    pub shape: Shape,
+    pub parameters: Box<[u8]>,
+}
+
+impl KernelCall {
+    /// The launch, for a graph that is launched on a stream with these attributes.
+    pub(super) fn launch(
+        &self,
+        context: &Context,
+        stream: &Attributes,
+        has_own_priority: bool,
+    ) -> Launch {
+        let generation = context.device.gpu.generation();
+        let (mut launch, mut shape) = (self.template.clone(), self.shape);
+        let priority = self.config.priority.filter(|_| has_own_priority);
+        Config { priority, ..self.config }.inherit(generation.limits(), stream, &mut shape);
+        launch.set_shape(generation, &shape);
+        launch
+    }
+}
+
+impl From<Action> for Task {
+    fn from(action: Action) -> Self {
+        Self { action, context: None, given: Box::new(()) }
+    }
+}
+
+impl Task {
+    pub fn in_context(self, context: &Arc<Context>) -> Self {
+        Self { context: Some(Arc::downgrade(context)), ..self }
+    }
+
+    pub fn given_as(self, description: impl Any + Send + Sync) -> Self {
+        Self { given: Box::new(description), ..self }
+    }
+
+    /// Fails for a task that was described by another type.
+    pub fn given<T: Any>(&self) -> Result<&T> {
+        self.given.downcast_ref().ok_or(Error::InvalidValue)
+    }
+
+    pub fn context(&self) -> Result<Option<Arc<Context>>> {
+        let upgrade = |context: &Weak<Context>| context.upgrade().ok_or(Error::ContextIsDestroyed);
+        self.context.as_ref().map(upgrade).transpose()
+    }
+
+    pub(super) fn shares_context_with(&self, other: &Self) -> bool {
+        self.context.as_ref().map(Weak::as_ptr) == other.context.as_ref().map(Weak::as_ptr)
+    }
+
+    pub fn kind(&self) -> NodeKind {
+        match self.action {
+            Action::Empty => NodeKind::Empty,
+            Action::Kernel(_) => NodeKind::Kernel,
+            Action::Copy(_) => NodeKind::Copy,
+            Action::Fill(_) => NodeKind::Fill,
+            Action::Host(_) => NodeKind::Host,
+            Action::Child(_) => NodeKind::Child,
+            Action::WaitEvent(_) => NodeKind::WaitEvent,
+            Action::RecordEvent(_) => NodeKind::RecordEvent,
+            Action::Allocate(_) => NodeKind::Allocate,
+            Action::Free(_) => NodeKind::Free,
+            Action::Batch(_) => NodeKind::Batch,
+            Action::Conditional(_) => NodeKind::Conditional,
+        }
+    }
+
+    pub fn kernel(&self) -> Option<&KernelCall> {
+        match &self.action {
+            Action::Kernel(call) => Some(call),
+            _ => None,
+        }
+    }
+
+    /// The graphs that the node owns.
+    pub fn inner_graphs(&self) -> &[Handle] {
+        match &self.action {
+            Action::Child(graph) => std::slice::from_ref(graph),
+            Action::Conditional(conditional) => &conditional.bodies,
+            _ => &[],
+        }
+    }
+
+    pub(super) fn is_about_memory(&self) -> bool {
+        matches!(self.action, Action::Allocate(_) | Action::Free(_))
+    }
+
+    /// Whether it holds state that a second copy could not share.
+    pub(super) fn is_unique(&self) -> bool {
+        self.is_about_memory() || self.kind() == NodeKind::Conditional
+    }
+}

@@ -1,0 +1,106 @@
+//! Objects of the program's that live for as long as a graph, or a launch of one, refers to them.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::Forest;
+use crate::error::{Error, Result};
+use crate::handle::{Handle, Kind, Table};
+use crate::stream;
+
+static OBJECTS: Table<UserObject> = Table::new(Kind::UserObject);
+
+pub struct UserObject {
+    handle: Handle,
+    destructor: extern "C" fn(usize),
+    data: usize,
+    references: Mutex<u64>,
+}
+
+/// Some references to an object.
+pub struct Share {
+    object: Arc<UserObject>,
+    count: u64,
+}
+
+fn checked(count: u32) -> Result<u64> {
+    Error::InvalidValue.unless(count.cast_signed() > 0).map(|()| count.into())
+}
+
+impl UserObject {
+    pub fn create(destructor: extern "C" fn(usize), data: usize, count: u32) -> Result<Handle> {
+        let references = Mutex::new(checked(count)?);
+        let make = |handle| Ok(Arc::new(Self { handle, destructor, data, references }));
+        Ok(OBJECTS.insert_with(make)?.handle)
+    }
+
+    pub fn get(handle: Handle) -> Result<Arc<Self>> {
+        OBJECTS.find(handle).map(|object| object.clone()).ok_or(Error::InvalidValue)
+    }
+
+    pub fn retain(&self, count: u32) -> Result<()> {
+        *self.references.lock() += checked(count)?;
+        Ok(())
+    }
+
+    pub fn release(&self, count: u32) -> Result<()> {
+        self.give_up(checked(count)?)
+    }
+
+    fn give_up(&self, count: u64) -> Result<()> {
+        let mut references = self.references.lock();
+        *references = references.checked_sub(count).ok_or(Error::InvalidValue)?;
+        if *references == 0 && OBJECTS.remove(self.handle).is_some() {
+            let (destructor, data) = (self.destructor, self.data);
+            stream::run_on_worker(move || destructor(data));
+        }
+        Ok(())
+    }
+}
+
+impl Clone for Share {
+    fn clone(&self) -> Self {
+        *self.object.references.lock() += self.count;
+        Self { object: self.object.clone(), count: self.count }
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        // This fails only if the program has released references that were not its own.
+        let _ = self.object.give_up(self.count);
+    }
+}
+
+impl Forest {
+    /// With `is_moved` the references are the caller's, and otherwise they are new.
+    pub fn retain_object(
+        &mut self,
+        graph: Handle,
+        object: Arc<UserObject>,
+        count: u32,
+        is_moved: bool,
+    ) -> Result<()> {
+        let shares = &mut self.graph_mut(graph)?.objects;
+        if !is_moved {
+            object.retain(count)?;
+        }
+        let count = checked(count)?;
+        match shares.iter_mut().find(|share| Arc::ptr_eq(&share.object, &object)) {
+            Some(share) => share.count += count,
+            None => shares.push(Share { object, count }),
+        }
+        Ok(())
+    }
+
+    pub fn release_object(&mut self, graph: Handle, object: Handle, count: u32) -> Result<()> {
+        let (shares, count) = (&mut self.graph_mut(graph)?.objects, checked(count)?);
+        let is_enough = |share: &&mut Share| share.object.handle == object && share.count >= count;
+        let share = shares.iter_mut().find(is_enough).ok_or(Error::InvalidValue)?;
+        share.count -= count;
+        let outcome = share.object.give_up(count);
+        shares.retain(|share| share.count > 0);
+        outcome
+    }
+}
