@@ -107,7 +107,11 @@ impl Gpu {
         for (&id, &address) in &sections {
             let locate = |referent: Referent| match referent {
                 Referent::Section(id) => sections.get(&id).copied(),
-                _ => Some(0),
+                Referent::Variable(id) => {
+                    let symbol = cubin.symbol(id);
+                    Some(sections.get(&symbol.section?)? + symbol.offset)
+                }
+                Referent::Import(_) => Some(0),
             };
             let bytes = cubin.relocated(id, locate).unwrap();
             memory.view(address, bytes.len()).copy_from_slice(&bytes);
