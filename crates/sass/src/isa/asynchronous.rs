@@ -7,7 +7,7 @@ use super::{Flow, LaneFault, Semantics, nothing};
 use crate::address::{Address, OFFSET, Via, WideFields};
 use crate::decode::{DST, Decoder, HAS_UNIFORM, PRED_IN, PRED_OUT, SLOT_A, SLOT_B, SLOT_C};
 use crate::fault::FaultKind;
-use crate::lanes::{LANES, each, first, high, join};
+use crate::lanes::{LANES, each, first, high, join, mask_of, per_lane};
 use crate::machine::{Located, MAX_ACCESS_BYTES, Machine};
 use crate::memory::Access;
 use crate::numeric::Format;
@@ -94,19 +94,22 @@ fn arrive(d: &mut Decoder, address: Address, operand: Reg) -> Semantics {
         |n| (n, 0),
     ];
     let (dst, amounts, drops_out) = (d.dst_words(2), d.choose(84..87, &amounts), d.flag(75));
-    // With `.TMASK`, all lanes get the state before the first of them, and their mask in its low word.
+    // With `.TMASK`, the lanes that share an mbarrier all get its state before the first of them, with
+    // their mask in its low word.
     let with_mask = d.choose(73..75, &[false, true, false]);
     Box::new(move |warp, machine| {
         let r = &mut warp.registers;
-        let mut states = [0; LANES];
+        let (mut states, barriers) = ([0; LANES], per_lane(|lane| address.of(r, lane) as u32));
         for lane in each(r.enabled) {
             let (arrivals, transactions) = amounts(r.row(operand)[lane]);
-            let sent = Signal { arrivals, transactions, drops_out }
-                .send(machine, address.of(r, lane) as u32);
+            let sent = Signal { arrivals, transactions, drops_out }.send(machine, barriers[lane]);
             states[lane] = sent.map_err(|kind| kind.in_lane(lane))?;
         }
         if with_mask {
-            states = [join(r.enabled, high(states[first(r.enabled)])); LANES];
+            for lane in each(r.enabled) {
+                let sharers = r.enabled & mask_of(|other| barriers[other] == barriers[lane]);
+                states[lane] = join(sharers, high(states[first(sharers)]));
+            }
         }
         r.set_wide(dst, &states);
         Ok(Flow::Next)
