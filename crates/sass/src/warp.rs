@@ -13,10 +13,11 @@ use crate::lanes::{ALL, LANES, first};
 use crate::machine::{LocalMemory, Machine};
 use crate::registers::Registers;
 
+pub const WARPS_IN_GROUP: u32 = 4;
 /// Instructions that a warp runs before the next warp has its turn.
 const SLICE: u64 = 4096;
-/// Yields between two looks at whether a loop changes any register.
-const YIELDS_PER_LOOK: u32 = 16;
+/// Yields and strong loads between two looks at whether a loop changes any register.
+const POLLS_PER_LOOK: u32 = 16;
 
 /// Whether a warp can run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -50,7 +51,9 @@ pub struct Warp {
     pub tally: Tally,
     /// How often it has arrived at the cluster's barrier.
     pub cluster_arrivals: u32,
-    yields: u32,
+    /// How many products of its warpgroup it has taken part in.
+    pub products: u32,
+    polls: u32,
     fingerprint: u64,
 }
 
@@ -71,15 +74,20 @@ impl Warp {
     /// Lets the warp's other lanes run, and other warps too if this one is going round in circles.
     pub fn give_way(&mut self) -> Flow {
         self.flow.give_way();
-        self.yields = self.yields.wrapping_add(1);
-        if self.yields.is_multiple_of(YIELDS_PER_LOOK) {
+        if self.is_polling() { Flow::Pause } else { Flow::Jump }
+    }
+
+    /// Called at each step that may be a poll. If the last few have changed no register, the warp
+    /// takes that status, and should pause.
+    pub fn is_polling(&mut self) -> bool {
+        self.polls = self.polls.wrapping_add(1);
+        if self.polls.is_multiple_of(POLLS_PER_LOOK) {
             let now = self.registers.fingerprint();
             if std::mem::replace(&mut self.fingerprint, now) == now {
                 self.status = Status::Polling;
-                return Flow::Pause;
             }
         }
-        Flow::Jump
+        self.status == Status::Polling
     }
 
     /// Runs until the status changes or the slice ends. Returns the instructions executed.

@@ -16,6 +16,8 @@ pub const WIDE_ADDRESS: u32 = 72;
 pub const EVICTION: Range<u32> = 84..87;
 /// The scope and strength of an access. The host's ordering is as strong as any.
 pub const ORDERING: Range<u32> = 77..81;
+/// Orderings from this one on see other threads' stores, as `volatile` does.
+const FIRST_STRONG: u32 = 5;
 
 /// What each lane moves.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -129,7 +131,15 @@ fn wide_load(d: &mut Decoder, via: Via) -> Semantics {
     let (number, inverted) = (d.field(64..67) ^ 0b111, d.flag(67));
     let condition = d.named_pred(number, false, inverted);
     d.ignore(68..70);
-    load(d, address, condition)
+    let load = load(d, address, condition);
+    if d.field(ORDERING) < FIRST_STRONG {
+        return load;
+    }
+    // A loop that the whole warp runs together may poll without any YIELD.
+    Box::new(move |warp, machine| {
+        load(warp, machine)?;
+        Ok(if warp.is_polling() { Flow::Pause } else { Flow::Next })
+    })
 }
 
 pub fn ld(d: &mut Decoder) -> Semantics {

@@ -109,7 +109,7 @@ impl Bench {
         self.gpu.memory.view::<u32>(self.data, 1)[0] = 0;
         let mut cluster = Cluster::default();
         cluster.start(&Arc::new(self.grid("wait_for_flag", 0)), 0);
-        assert_eq!(cluster.run(&self.gpu.memory, &self.gpu.code, u64::MAX).unwrap(), Turn::Waiting);
+        assert_eq!(cluster.run(&self.gpu.memory, &self.gpu.code, 100_000).unwrap(), Turn::Waiting);
         self.gpu.memory.view::<u32>(self.data, 1)[0] = 1;
         assert_eq!(
             cluster.run(&self.gpu.memory, &self.gpu.code, u64::MAX).unwrap(),
