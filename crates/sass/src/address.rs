@@ -5,7 +5,7 @@
 
 use crate::decode::{Decoder, HAS_UNIFORM, SLOT_A};
 use crate::fault::{FaultKind, Space};
-use crate::host::Quad;
+use crate::host::{Quad, opaque};
 use crate::isa::LaneFault;
 use crate::lanes::{ALL, LANES, Lanes, each, fill, first, has, join, union};
 use crate::machine::{Located, MAX_ACCESS_BYTES, Machine};
@@ -153,7 +153,7 @@ impl Address {
 
     /// Checks every enabled lane's access of `bytes` at once. `None` means: go lane by lane.
     #[inline(always)]
-    pub fn pattern(
+    fn pattern(
         &self,
         (warp, machine): (&mut Warp, &mut Machine),
         bytes: u32,
@@ -161,17 +161,27 @@ impl Address {
     ) -> Option<Pattern> {
         let Window { origin, bias, len, lane_stride } = self.window(warp, machine, access)?;
         let (row, enabled) = (warp.registers.row(self.low), warp.registers.enabled);
-        let start = row[0].wrapping_add(bias);
-        if lane_stride == 0 && start < len && start.is_multiple_of(bytes) {
-            let pointer = origin.wrapping_add(start as usize);
-            let step = row[1].wrapping_sub(row[0]);
-            let regular =
-                |step: u32| union(|lane| row[lane].wrapping_sub(lane as u32 * step) ^ row[0]) == 0;
-            if step == 0 && regular(0) {
-                return Some(Pattern::Same(pointer));
+        let step = row[1].wrapping_sub(row[0]);
+        if lane_stride == 0 && (step == 0 || step == bytes) {
+            let (mut strays, mut is_inside) = ([0; RUN], true);
+            let mut runs = [origin; RUNS];
+            let ramp: [u32; RUN] = std::array::from_fn(|n| (n as u32 * bytes) & fill(step != 0));
+            let extent = u64::from(ramp[RUN - 1] + bytes);
+            for (run, addresses) in runs.iter_mut().zip(row.as_chunks::<RUN>().0) {
+                let head = opaque(addresses[0]);
+                for n in 0..RUN {
+                    strays[n] |= addresses[n].wrapping_sub(ramp[n]) ^ head;
+                }
+                let start = head.wrapping_add(bias);
+                is_inside &= (u64::from(start) + extent <= len.into()) & (start % bytes == 0);
+                *run = origin.wrapping_add(start as usize);
             }
-            if step == bytes && len - start >= LANES as u32 * bytes && regular(bytes) {
-                return Some(Pattern::Consecutive(pointer));
+            if is_inside && strays == [0; RUN] {
+                return Some(if step == 0 {
+                    Pattern::Same(runs)
+                } else {
+                    Pattern::Consecutive(runs)
+                });
             }
         }
         let offsets = lanes!(|lane| row[lane].wrapping_add(bias) & fill(has(enabled, lane)));
@@ -190,20 +200,32 @@ impl Address {
         let pattern = self.pattern((warp, machine), T::BYTES, Access::Read);
         let r = &mut warp.registers;
         match pattern {
-            Some(Pattern::Same(pointer)) => {
-                // SAFETY: `pattern` checked the pointer.
-                let words = unsafe { T::read(pointer) };
-                for (index, word) in words.into_iter().enumerate().take(T::WORDS) {
-                    r.set(dst.plus(index), Lanes::splat(word));
+            Some(Pattern::Same(runs)) => {
+                let mut values = [[0; 4]; RUNS];
+                for (value, pointer) in values.iter_mut().zip(runs) {
+                    // SAFETY: `pattern` checked the pointer.
+                    *value = unsafe { T::read(pointer) };
+                }
+                for index in 0..T::WORDS {
+                    r.set(dst.plus(index), lanes!(|lane| values[lane / RUN][index]));
                 }
             }
-            Some(Pattern::Consecutive(pointer)) if T::WORDS == 1 => {
-                // SAFETY: `pattern` checked all 32 elements.
-                let values = unsafe { pointer.cast::<[T; LANES]>().read() };
-                r.set(dst, lanes!(|lane| values[lane].words()[0]));
+            Some(Pattern::Consecutive(runs)) => {
+                let mut rows = [Lanes::default(); 4];
+                for (run, pointer) in runs.into_iter().enumerate() {
+                    // SAFETY: `pattern` checked the whole run.
+                    let values = unsafe { pointer.cast::<[T; RUN]>().read() };
+                    for (n, value) in values.into_iter().enumerate() {
+                        for (row, word) in rows.iter_mut().zip(value.words()).take(T::WORDS) {
+                            row[run * RUN + n] = word;
+                        }
+                    }
+                }
+                for index in 0..T::WORDS {
+                    r.set(dst.plus(index), rows[index]);
+                }
             }
-            Some(pattern) => {
-                let (origin, offsets) = pattern.spread(T::BYTES);
+            Some(Pattern::Scattered(origin, offsets)) => {
                 let mut values = [[0; 4]; LANES];
                 for (value, &offset) in values.iter_mut().zip(offsets.iter()) {
                     // SAFETY: `pattern` checked every lane's offset.
@@ -246,17 +268,18 @@ impl Address {
         let r = &warp.registers;
         let rows = T::rows(r, data);
         match pattern {
-            Some(Pattern::Consecutive(pointer)) if T::WORDS == 1 && r.enabled == ALL => {
-                for lane in 0..LANES {
-                    // SAFETY: `pattern` checked all 32 elements.
-                    unsafe { pointer.cast::<T>().add(lane).write(T::gather(rows, lane)) };
+            Some(Pattern::Consecutive(runs)) if T::WORDS == 1 && r.enabled == ALL => {
+                let data = *rows[0];
+                for (run, pointer) in runs.into_iter().enumerate() {
+                    let values = std::array::from_fn(|n| T::gather([&data; 4], run * RUN + n));
+                    // SAFETY: `pattern` checked the whole run.
+                    unsafe { pointer.cast::<[T; RUN]>().write(values) };
                 }
             }
             Some(pattern) => {
-                let (origin, offsets) = pattern.spread(T::BYTES);
                 for lane in each(r.enabled) {
-                    let pointer = origin.wrapping_add(offsets[lane] as usize).cast::<T>();
-                    // SAFETY: `pattern` checked every lane's offset.
+                    let pointer = pattern.pointer(lane, T::BYTES).cast::<T>();
+                    // SAFETY: `pattern` checked every lane's pointer.
                     unsafe { pointer.write_volatile(T::gather(rows, lane)) };
                 }
             }
@@ -291,21 +314,26 @@ struct Window {
     lane_stride: u32,
 }
 
+/// Neighbouring lanes that tend to reach memory together, even in a narrow block.
+const RUN: usize = 8;
+const RUNS: usize = LANES / RUN;
+
 /// Where the lanes of a checked access lie. Disabled lanes lie somewhere readable.
-pub enum Pattern {
-    Same(*mut u8),
-    Consecutive(*mut u8),
+enum Pattern {
+    /// The lanes of each run share an element.
+    Same([*mut u8; RUNS]),
+    /// Each run has elements that follow each other.
+    Consecutive([*mut u8; RUNS]),
     Scattered(*mut u8, Lanes),
 }
 
 impl Pattern {
-    /// A pointer, and each lane's distance from it.
     #[inline(always)]
-    pub fn spread(self, bytes: u32) -> (*mut u8, Lanes) {
+    fn pointer(&self, lane: usize, bytes: u32) -> *mut u8 {
         match self {
-            Self::Same(pointer) => (pointer, Lanes::splat(0)),
-            Self::Consecutive(pointer) => (pointer, lanes!(|lane| lane as u32 * bytes)),
-            Self::Scattered(origin, offsets) => (origin, offsets),
+            Self::Same(runs) => runs[lane / RUN],
+            Self::Consecutive(runs) => runs[lane / RUN].wrapping_add(lane % RUN * bytes as usize),
+            Self::Scattered(origin, offsets) => origin.wrapping_add(offsets[lane] as usize),
         }
     }
 }

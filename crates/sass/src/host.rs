@@ -50,6 +50,15 @@ impl Simd {
     }
 }
 
+/// Hides where a value came from. Otherwise the compiler takes the lane that it came from out of a
+/// loop, and then vectorises the rest badly.
+#[inline(always)]
+pub fn opaque(mut value: u32) -> u32 {
+    // SAFETY: there is no instruction.
+    unsafe { asm!("/* {:e} */", inout(reg) value, options(pure, nomem, nostack, preserves_flags)) };
+    value
+}
+
 /// Gives this thread IEEE arithmetic until dropped. Threads inherit flush-to-zero and the rounding
 /// mode from their creator, and the program around us may have changed either.
 pub struct IeeeMode {

@@ -108,6 +108,44 @@ impl Format {
         if bits & self.sign() != 0 { -value } else { value }
     }
 
+    /// The same for a format with fewer exponent bits than a single. It does no arithmetic on
+    /// subnormals, which is slow on some hosts.
+    #[inline(always)]
+    pub fn decode_single(self, bits: u32) -> f32 {
+        let (wide, magnitude) = (Self::F32, bits & self.nan());
+        let rebias = ((wide.bias() - self.bias()) as u32) << wide.fraction_bits;
+        let normal = (magnitude << (wide.fraction_bits - self.fraction_bits)) + rebias;
+        let subnormal = (magnitude as i32 as f32 * self.decode(1) as f32).to_bits();
+        let finite = if magnitude >> self.fraction_bits == 0 { subnormal } else { normal };
+        let infinite = (magnitude == self.largest + 1) & (magnitude != self.nan());
+        let special = if infinite { f32::INFINITY.to_bits() } else { NAN_F32 };
+        let value = if magnitude > self.largest { special } else { finite };
+        f32::from_bits(value | (bits & self.sign()) << (wide.bits() - self.bits()))
+    }
+
+    /// Rounds to nearest, in a format with infinities and fewer exponent bits than a single.
+    #[inline(always)]
+    pub fn encode_single(self, value: f32) -> u32 {
+        let (wide, magnitude) = (Self::F32, value.abs().to_bits());
+        let dropped = wide.fraction_bits - self.fraction_bits;
+        let rebias = ((wide.bias() - self.bias()) as u32) << wide.fraction_bits;
+        let halfway = (1 << (dropped - 1)) - 1 + (magnitude >> dropped & 1);
+        let normal = (magnitude + halfway).wrapping_sub(rebias) >> dropped;
+        // Adding a number whose last place is a subnormal's makes the host round there.
+        let magnet = self.decode(1) as f32 * (1 << wide.fraction_bits) as f32;
+        let subnormal = (value.abs() + magnet).to_bits().wrapping_sub(magnet.to_bits());
+        let is_normal = magnitude >= rebias + (1 << wide.fraction_bits);
+        let rounded = if is_normal { normal.min(self.largest + 1) } else { subnormal };
+        let sign = value.to_bits() >> (wide.bits() - self.bits()) & self.sign();
+        if value.is_nan() { self.nan() } else { sign | rounded }
+    }
+
+    /// A single as the tensor cores read it, without its last bits.
+    #[inline(always)]
+    pub fn tf32_of(bits: u32) -> f32 {
+        f32::from_bits(bits & !0 << (Self::F32.bits() - Self::TF32.bits()))
+    }
+
     /// Rounds `value` to this format.
     #[inline(always)]
     pub fn encode(self, value: f64, rounding: Rounding) -> u32 {
@@ -146,6 +184,17 @@ pub fn add_to_odd(a: f64, b: f64, rounding: Rounding) -> f64 {
     let inexact = error.abs() > 0.0;
     let overshot = inexact & (error.is_sign_negative() != sum.is_sign_negative());
     f64::from_bits((sum.to_bits() - u64::from(overshot)) | u64::from(inexact))
+}
+
+/// [`add_to_odd`] in singles, which hold enough to round to a half.
+#[inline(always)]
+pub fn add_singles_to_odd(a: f32, b: f32) -> f32 {
+    let sum = a + b;
+    let b_part = sum - a;
+    let error = (a - (sum - b_part)) + (b - b_part);
+    let inexact = error.abs() > 0.0;
+    let overshot = inexact & (error.is_sign_negative() != sum.is_sign_negative());
+    f32::from_bits((sum.to_bits() - u32::from(overshot)) | u32::from(inexact))
 }
 
 /// An integer of up to 64 bits, rounded to odd.
@@ -191,4 +240,25 @@ pub fn min_max(format: Format, a: u32, b: u32, minimum: bool, keep_nan: bool) ->
     let nan = is_nan(a) & is_nan(b) | keep_nan & (is_nan(a) | is_nan(b));
     let picked = if pick_a { a } else { b };
     if nan { format.nan() } else { picked }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn singles_give_what_doubles_give() {
+        for format in [Format::F16, Format::E5M2, Format::E4M3] {
+            for bits in 0..1 << format.bits() {
+                let expected = canonical(format.decode(bits) as f32);
+                assert_eq!(canonical(format.decode_single(bits)), expected, "{bits:#x}");
+            }
+        }
+        // Every halfway point, and its neighbours.
+        for bits in (0..=u32::MAX).step_by(1 << 12).flat_map(|n| [n.wrapping_sub(1), n, n + 1]) {
+            let value = f32::from_bits(bits);
+            let expected = Format::F16.encode(value.into(), Rounding::Nearest);
+            assert_eq!(Format::F16.encode_single(value), expected, "{bits:#x}");
+        }
+    }
 }

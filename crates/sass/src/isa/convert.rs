@@ -285,6 +285,11 @@ pub fn f2fp(d: &mut Decoder) -> Semantics {
     let (dst, b, c) =
         (d.dst(), d.src(slot_b), if merge { d.src(slot_c) } else { d.unused(slot_c) });
     let (b_shift, c_shift) = (if d.flag(88) { 16 } else { 0 }, rest_shift(d));
+    let is_plain = !(relu || finite || merge) && rounding == Rounding::Nearest && b_shift == 0;
+    if is_plain && with_a && (from, to) == (Format::F32, Format::F16) {
+        let half = inlined!(|word| Format::F16.encode_single(f32::from_bits(word)));
+        return compute!(d, |r| r.map2(dst, &a, &b, inlined!(|a, b| half(a) << 16 | half(b))));
+    }
     // Each converted value: its operand, where it starts there, and where it goes in the result.
     let mut values = vec![(b.clone(), b_shift, if to == Format::TF32 { TF32_PADDING } else { 0 })];
     values.extend(with_a.then_some((a, 0, to.bits())));

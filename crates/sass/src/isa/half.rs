@@ -5,7 +5,9 @@ use super::compare::{Combine, Relation, Verdicts};
 use super::float::{FLUSH, SATURATE, Signs, ZERO_WINS};
 use crate::decode::{Decoder, PRED_IN, Slot};
 use crate::lanes::{LANES, Lanes, Mask, fill, has, mask_of, per_lane};
-use crate::numeric::{Format, Rounding, add_to_odd, min_max, saturate};
+use crate::numeric::{
+    Format, Rounding, add_singles_to_odd, add_to_odd, canonical, min_max, saturate,
+};
 use crate::registers::{Pred, Registers, Src};
 
 const SIGN_BITS: u32 = 0x8000_8000;
@@ -122,6 +124,26 @@ fn fused(d: &mut Decoder, mut sources: [PairSrc; 3], relu: bool) -> Semantics {
         return compute!(d, |r| r.set(dst, Lanes::splat(value)));
     }
     let [a, b, c] = sources;
+    if a.format == Format::F16 && !(flush || mode.saturate || relu) {
+        return compute!(d, |r| {
+            let (x, y, z) = (r.get(&a.src), r.get(&b.src), r.get(&c.src));
+            // A product of halves is exact in a single.
+            let terms = inlined!(|l: usize, half: usize| {
+                let value = inlined!(|source: &PairSrc, word: u32| {
+                    Format::F16.decode_single(source.signs.apply(word) >> source.shifts[half])
+                });
+                (value(&a, x[l]) * value(&b, y[l]), value(&c, z[l]))
+            });
+            let result = match single {
+                true => lanes!(|l| canonical(terms(l, 0).0 + terms(l, 0).1)),
+                false => pack(inlined!(|half: usize| lanes!(|l| {
+                    let (product, addend) = terms(l, half);
+                    Format::F16.encode_single(add_singles_to_odd(product, addend))
+                }))),
+            };
+            r.set(dst, result);
+        });
+    }
     compute!(d, |r| {
         let mut packed = Lanes::default();
         for half in 0..if single { 1 } else { 2 } {

@@ -117,13 +117,12 @@ fn sum_part<S: Copy + Default>(sums: &[[S; TILE]; MAX_ROWS], part: usize) -> [S;
 
 #[inline(always)]
 fn halves(words: &Lanes, index: usize) -> [f32; LANES] {
-    per_lane(inlined!(|l: usize| Format::F16.decode(words[l] >> (16 * index)) as f32))
+    per_lane(inlined!(|l: usize| Format::F16.decode_single(words[l] >> (16 * index))))
 }
 
 /// Products are exact in single precision. Hardware sums several at once and truncates; we round
 /// each sum to nearest, so the last bits can differ.
 pub fn hmma(d: &mut Decoder) -> Semantics {
-    const TF32_BITS: u32 = !0 << 13;
     let (format, single) =
         (d.choose(82..84, &[Format::F16, Format::BF16, Format::TF32]), d.flag(76));
     let k = match (d.flag(75), d.flag(78)) {
@@ -145,7 +144,7 @@ pub fn hmma(d: &mut Decoder) -> Semantics {
             match format {
                 Format::F16 => halves(words, index),
                 Format::BF16 => per_lane(|l| f32::from_bits(words[l] >> (16 * index) << 16)),
-                _ => per_lane(|l| f32::from_bits(words[l] & TF32_BITS)),
+                _ => per_lane(|l| Format::tf32_of(words[l])),
             }
         });
         product.accumulate(&mut sums, per_register, unpack, |a, b, sum| a * b + sum);

@@ -31,8 +31,15 @@ use crate::machine::Machine;
 use crate::registers::{Pred, Reg};
 use crate::warp::Warp;
 
+/// For the variants of warpgroup products and tensor copies that are not modelled.
+const TENSOR_ADVICE: &str = "this kind of warpgroup product or tensor copy is not modelled; libraries \
+    use them for narrow and TF32 products, so use float32 and set NVIDIA_TF32_OVERRIDE=0 (in PyTorch, \
+    torch.backends.cudnn.allow_tf32 = False)";
+
 /// What the warp does after an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+// As wide as a pointer, so that an `Outcome` comes back in registers.
+#[repr(usize)]
 pub enum Flow {
     /// The same lanes run the following instruction.
     Next,
@@ -98,13 +105,16 @@ impl Instruction {
         let guard = d.guard();
         let mut semantics = (opcode.decode)(d);
         if let Some((place, words)) = d.constant {
-            semantics = Box::new(move |warp, machine| {
+            let rest = semantics;
+            semantics = vectorised!(d, |warp, machine| {
                 let r = &mut warp.registers;
                 let value = machine.constant(place.bank, place.offset as u16 as u32, words * 4);
                 let value = value.map_err(|kind| kind.in_lane(first(r.enabled)))?;
                 *r.row_mut(Reg::CONSTANT) = Lanes::splat(value as u32);
-                *r.row_mut(Reg::CONSTANT.plus(1)) = Lanes::splat(high(value));
-                semantics(warp, machine)
+                if words == 2 {
+                    *r.row_mut(Reg::CONSTANT.plus(1)) = Lanes::splat(high(value));
+                }
+                rest(warp, machine)
             });
         }
         let widen = if d.uniform { ALL } else { 0 };
