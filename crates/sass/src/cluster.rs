@@ -9,7 +9,7 @@ use crate::grid::unflatten;
 use crate::host::IeeeMode;
 use crate::lanes::LANES;
 use crate::machine::{BlockId, Machine, SharedMemory};
-use crate::warp::{Status, Warp};
+use crate::warp::{Status, WARPS_IN_GROUP, Warp};
 use crate::{CodeCache, Fault, Grid, Memory};
 
 /// How a turn ended.
@@ -170,6 +170,11 @@ fn can_run(warps: &[Warp], index: usize) -> bool {
         Status::AtClusterBarrier => warps.iter().all(|other| {
             other.status == Status::Exited || other.cluster_arrivals >= warp.cluster_arrivals
         }),
+        Status::AtWarpgroup => {
+            let first = index - (warp.index % WARPS_IN_GROUP) as usize;
+            let mut group = warps[first..].iter().take(WARPS_IN_GROUP as usize);
+            group.all(|other| other.products >= warp.products)
+        }
         Status::AtBarrier | Status::Exited => false,
     }
 }

@@ -115,6 +115,11 @@ impl Decoder {
         self.refusal.get_or_insert(reason);
     }
 
+    /// Replaces the reason, if the fields read so far do not make an instruction that can run.
+    pub fn explain_refusal(&mut self, reason: &'static str) {
+        self.refusal = self.refusal().and(Some(reason));
+    }
+
     /// Refuses the instruction unless a modifier has a value that we know.
     pub fn require(&mut self, known: bool) {
         if !known {
@@ -149,6 +154,10 @@ impl Decoder {
         let choice = choices.get(self.field(bits) as usize);
         self.require(choice.is_some());
         *choice.unwrap_or(&choices[0])
+    }
+
+    pub fn encoding(&self) -> u128 {
+        self.word
     }
 
     pub fn opcode(&mut self) -> u32 {

@@ -5,7 +5,7 @@
 
 use crate::fault::{FaultKind, Space};
 use crate::grid::{Grid, LOCAL_WINDOW_BYTES, SHARED_WINDOW_BYTES};
-use crate::lanes::LANES;
+use crate::lanes::{LANES, Lanes};
 use crate::memory::{Access, Memory, Span};
 
 /// A shared address holds a block's rank in its cluster above this many bits of offset.
@@ -27,7 +27,8 @@ pub struct BlockId {
 /// The shared memory of a cluster's blocks.
 #[derive(Default)]
 pub struct SharedMemory {
-    storage: Vec<u128>,
+    /// In rows, to be aligned with the host's cache lines.
+    storage: Vec<Lanes>,
     blocks: u32,
     block_bytes: u32,
 }
@@ -35,14 +36,32 @@ pub struct SharedMemory {
 impl SharedMemory {
     pub fn reset(&mut self, blocks: u32, bytes: u32) {
         (self.blocks, self.block_bytes) = (blocks, bytes.next_multiple_of(MAX_ACCESS_BYTES));
-        let quads = blocks as usize * (self.block_bytes / MAX_ACCESS_BYTES) as usize;
-        self.storage.resize(quads.max(self.storage.len()), 0);
+        let rows = (blocks as usize * self.block_bytes as usize).div_ceil(size_of::<Lanes>());
+        self.storage.resize(rows.max(self.storage.len()), Lanes::default());
     }
 
     #[inline(always)]
     fn block(&mut self, rank: u32) -> *mut u8 {
         let offset = rank as usize * self.block_bytes as usize;
         self.storage.as_mut_ptr().cast::<u8>().wrapping_add(offset)
+    }
+}
+
+/// How the 16-byte chunks of a matrix change places in shared memory, to spread over its banks.
+#[derive(Clone, Copy)]
+pub struct Swizzle {
+    /// 32, 64 or 128; or 16, for no change.
+    pub row_bytes: u32,
+    /// The 128-byte line at which the pattern begins.
+    pub first_line: u32,
+}
+
+impl Swizzle {
+    #[inline(always)]
+    pub fn apply(self, address: u32) -> u32 {
+        const LINE_BYTES: u32 = 128;
+        let line = (address / LINE_BYTES).wrapping_sub(self.first_line);
+        address ^ line.wrapping_mul(MAX_ACCESS_BYTES) & (self.row_bytes - 1)
     }
 }
 
@@ -148,6 +167,7 @@ impl<'a> Machine<'a> {
     }
 
     /// Finds `bytes` (a power of two, up to 16) of any block's shared memory.
+    #[inline(always)]
     pub fn shared(&mut self, address: u32, bytes: u32) -> Result<*mut u8, FaultKind> {
         let (space, offset) = (Space::Shared, Self::in_block(address, 0));
         let address = u64::from(address);
@@ -161,6 +181,7 @@ impl<'a> Machine<'a> {
 
     /// Finds `bytes` (a power of two, up to 16) of this block's shared memory. The address may
     /// leave out the rank.
+    #[inline(always)]
     pub fn own_shared(&mut self, address: u32, bytes: u32) -> Result<*mut u8, FaultKind> {
         if ![0, self.block.rank].contains(&Self::owner(address.into())) {
             return Err(FaultKind::OutOfRange { space: Space::Shared, address: address.into() });

@@ -116,9 +116,19 @@ pub struct Registers {
 impl Registers {
     /// Makes room for `count` registers a thread. As on hardware, they hold what was left in them.
     pub fn reset(&mut self, count: u32) {
-        self.rows.resize(usize::from(Reg::general(count).0), Lanes::default());
+        self.resize(count);
         self.predicates = [0; PREDICATE_SLOTS];
         self.predicates[TRUE_PREDICATE as usize] = ALL;
+    }
+
+    pub fn resize(&mut self, count: u32) {
+        self.rows.resize(usize::from(Reg::general(count).0), Lanes::default());
+    }
+
+    /// How many registers a thread has.
+    #[inline(always)]
+    pub fn count(&self) -> u32 {
+        self.rows.len() as u32 - u32::from(Reg::FIRST_GENERAL)
     }
 
     #[inline(always)]

@@ -33,6 +33,8 @@ pub enum Status {
     AtBarrier,
     /// Waits until the cluster's other warps have arrived as often as it has.
     AtClusterBarrier,
+    /// Waits until the other warps of its warpgroup have computed as many products as it has.
+    AtWarpgroup,
     Exited,
 }
 
@@ -63,7 +65,7 @@ impl Warp {
         self.registers.reset(grid.registers);
         self.flow.reset(grid.entry, ALL >> (LANES as u32 - threads));
         (self.status, self.index, self.cluster_arrivals) = (Status::Ready, index, 0);
-        self.arrival = Arrival::default();
+        (self.arrival, self.products) = (Arrival::default(), 0);
     }
 
     /// `threadIdx` of a lane.
@@ -93,7 +95,6 @@ impl Warp {
     /// Runs until the status changes or the slice ends. Returns the instructions executed.
     pub fn run(&mut self, machine: &mut Machine, code: &mut Fetcher) -> Result<u64, Box<Fault>> {
         let mut executed = 0;
-        let allocated = machine.grid.registers;
         self.status = Status::Ready;
         while executed < SLICE {
             if self.flow.active == 0 {
@@ -116,7 +117,7 @@ impl Warp {
                     return Err(self.locate(fault, machine, pc, "instruction fetch"));
                 }
             };
-            let active = self.flow.active;
+            let (active, allocated) = (self.flow.active, self.registers.count());
             while page.contains(pc) {
                 let (instruction, here) = (page.instruction(pc), pc);
                 pc = pc.wrapping_add(INSTRUCTION_BYTES);

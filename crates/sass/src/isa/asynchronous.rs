@@ -42,7 +42,7 @@ impl Mbarrier {
 
 /// What one thread or copy does to an mbarrier.
 #[derive(Clone, Copy, Default)]
-struct Signal {
+pub struct Signal {
     arrivals: u32,
     /// Positive for transactions that start, negative for those that finish.
     transactions: i32,
@@ -51,12 +51,12 @@ struct Signal {
 }
 
 impl Signal {
-    fn completed(transactions: u32) -> Self {
+    pub fn completed(transactions: u32) -> Self {
         Self { transactions: (transactions as i32).wrapping_neg(), ..Self::default() }
     }
 
     /// Applies the signal to the mbarrier at a shared address, and returns its earlier state.
-    fn send(self, machine: &mut Machine, address: u32) -> Result<u64, FaultKind> {
+    pub fn send(self, machine: &mut Machine, address: u32) -> Result<u64, FaultKind> {
         let word = machine.shared(address, 8)?.cast::<u64>();
         // SAFETY: the pointer is checked, and only this thread runs the cluster.
         let word = unsafe { &mut *word };
@@ -302,15 +302,9 @@ pub fn ublkred(d: &mut Decoder) -> Semantics {
     let (kind, bytes) = d.choose(81..85, &types);
     let update =
         Update { operation: d.choose(Operation::FIELD, &Operation::REDUCTIONS), kind, bytes };
-    Bulk::decode(d).semantics(move |to, from| {
-        // SAFETY: `Bulk` passes checked pointers to 16 bytes.
-        let data = unsafe { from.cast::<u128>().read() };
-        for offset in (0..MAX_ACCESS_BYTES).step_by(bytes as usize) {
-            let operand = data >> (8 * offset) & u128::MAX >> (128 - 8 * bytes);
-            // SAFETY: the element lies within those 16 bytes.
-            unsafe { update.apply(to.add(offset as usize), operand, 0) };
-        }
-    })
+    // SAFETY: `Bulk` passes checked pointers to 16 bytes.
+    Bulk::decode(d)
+        .semantics(move |to, from| unsafe { update.apply_to_each(to, from, MAX_ACCESS_BYTES) })
 }
 
 /// Prefetches into a cache that we do not have.

@@ -2,7 +2,7 @@
 //! blocks, other processes and the CPU.
 
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64};
 
 use portable_atomic::AtomicU128;
 
@@ -64,7 +64,7 @@ pub enum Kind {
     Double,
 }
 
-/// A read-modify-write of 4, 8 or 16 bytes.
+/// A read-modify-write of 2, 4, 8 or 16 bytes.
 #[derive(Clone, Copy)]
 pub struct Update {
     pub operation: Operation,
@@ -139,6 +139,21 @@ impl Update {
         flushed(format.encode(sum, Rounding::Nearest))
     }
 
+    /// Updates each element of the first `bytes` at `target` with that of `operands`.
+    ///
+    /// # Safety
+    ///
+    /// Both must point to 16 aligned bytes, and `bytes` must be no more.
+    pub unsafe fn apply_to_each(self, target: *mut u8, operands: *const u8, bytes: u32) {
+        // SAFETY: the caller vouches for the pointer.
+        let data = unsafe { operands.cast::<u128>().read() };
+        for offset in (0..bytes).step_by(self.bytes as usize) {
+            let operand = data >> (8 * offset) & u128::MAX >> (128 - 8 * self.bytes);
+            // SAFETY: the element lies within those 16 bytes.
+            unsafe { self.apply(target.add(offset as usize), operand, 0) };
+        }
+    }
+
     /// Updates memory, and returns what was there.
     ///
     /// # Safety
@@ -149,6 +164,9 @@ impl Update {
         // SAFETY: the caller vouches for the pointer.
         unsafe {
             match self.bytes {
+                2 => AtomicU16::from_ptr(target.cast())
+                    .update(SeqCst, SeqCst, |old| new(old.into()) as u16)
+                    .into(),
                 4 => AtomicU32::from_ptr(target.cast())
                     .update(SeqCst, SeqCst, |old| new(old.into()) as u32)
                     .into(),

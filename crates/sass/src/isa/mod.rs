@@ -19,7 +19,9 @@ mod matrix;
 mod opcodes;
 mod surface;
 mod system;
+mod tensor_copy;
 mod texture;
+mod warpgroup;
 
 pub use system::global_timer_ns;
 

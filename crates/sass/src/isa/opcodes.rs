@@ -1,8 +1,9 @@
 //! The table of opcodes.
 
 use super::{
-    Semantics, asynchronous, atomic, bits, collective, compare, control, convert, double, float,
-    half, integer, load_store, matrix, nothing, surface, system, texture,
+    Semantics, TENSOR_ADVICE, asynchronous, atomic, bits, collective, compare, control, convert,
+    double, float, half, integer, load_store, matrix, nothing, surface, system, tensor_copy,
+    texture, warpgroup,
 };
 use crate::decode::Decoder;
 
@@ -195,12 +196,12 @@ pub fn find(opcode: u32) -> Opcode {
         0x1b0 => per_lane("ARRIVES", asynchronous::arrives),
         0x1b1 => per_lane("SYNCS", asynchronous::syncs_invalidate),
         0x1b2 => uniform("SYNCS", asynchronous::syncs_exchange),
-        0x1b4 => uniform("UTMALDG", hopper_tensor),
-        0x1b5 => uniform("UTMASTG", hopper_tensor),
-        0x1b6 => uniform("UTMAREDG", hopper_tensor),
+        0x1b4 => uniform("UTMALDG", tensor_copy::utmaldg),
+        0x1b5 => uniform("UTMASTG", tensor_copy::utmastg),
+        0x1b6 => uniform("UTMAREDG", tensor_copy::utmaredg),
         0x1b7 => uniform("UTMACMDFLUSH", system::nop),
-        0x1b8 => uniform("UTMAPF", hopper_tensor),
-        0x1b9 => uniform("UTMACCTL", hopper_tensor),
+        0x1b8 => uniform("UTMAPF", tensor_copy::utmapf),
+        0x1b9 => uniform("UTMACCTL", tensor_copy::utmacctl),
         0x1ba => uniform("UBLKCP", asynchronous::ublkcp),
         0x1bb => uniform("UBLKRED", asynchronous::ublkred),
         0x1bc => uniform("UBLKPF", asynchronous::ublkpf),
@@ -208,15 +209,15 @@ pub fn find(opcode: u32) -> Opcode {
         0x1be => per_lane("REDAS", asynchronous::redas),
         0x1c3 => uniform("S2UR", system::s2r),
         0x1c4 => per_lane("REDUX", collective::redux),
-        0x1c5 => per_lane("WARPGROUP", hopper_tensor),
+        0x1c5 => per_lane("WARPGROUP", warpgroup::warpgroup),
         0x1c6 => per_lane("FENCE", system::fence),
         0x1c7 => uniform("UCGABAR", control::cluster_barrier),
-        0x1c8 => uniform("USETMAXREG", hopper_tensor),
+        0x1c8 => uniform("USETMAXREG", warpgroup::usetmaxreg),
         0x1ce => uniform("ULEPC", control::lepc),
-        0x1f0 => per_lane("HGMMA", hopper_tensor),
-        0x1f1 => per_lane("IGMMA", hopper_tensor),
-        0x1f2 => per_lane("BGMMA", hopper_tensor),
-        0x1f3 => per_lane("QGMMA", hopper_tensor),
+        0x1f0 => per_lane("HGMMA", warpgroup::hgmma),
+        0x1f1 => per_lane("IGMMA", warpgroup::igmma),
+        0x1f2 => per_lane("BGMMA", unmodelled_product),
+        0x1f3 => per_lane("QGMMA", warpgroup::qgmma),
         _ => per_lane("instruction", unknown),
     }
 }
@@ -226,11 +227,7 @@ fn unknown(d: &mut Decoder) -> Semantics {
     nothing()
 }
 
-fn hopper_tensor(d: &mut Decoder) -> Semantics {
-    d.refuse(
-        "warpgroup matrix instructions and tensor copies are not modelled; libraries use them for \
-         16-bit and TF32 products, so use float32 and set NVIDIA_TF32_OVERRIDE=0 (in PyTorch, \
-         torch.backends.cudnn.allow_tf32 = False)",
-    );
+fn unmodelled_product(d: &mut Decoder) -> Semantics {
+    d.refuse(TENSOR_ADVICE);
     nothing()
 }

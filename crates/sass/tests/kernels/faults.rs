@@ -80,9 +80,9 @@ impl Bench {
     }
 
     fn unsupported_instructions_are_named(&mut self) {
-        let grid = self.grid("warpgroup", 0);
+        let grid = self.grid("sparse_product", 0);
         let message = self.gpu.run(grid).unwrap_err().to_string();
-        assert!(message.contains("WARPGROUP") && message.contains("allow_tf32"), "{message}");
+        assert!(message.contains("HGMMA") && message.contains("allow_tf32"), "{message}");
     }
 
     fn code_is_stale_until_invalidated(&mut self) {

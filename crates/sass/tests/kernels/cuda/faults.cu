@@ -28,7 +28,11 @@ KERNEL(mismatched_barriers) { asm volatile("bar.sync %0, 64;" ::"r"(threadIdx.x 
 KERNEL(wait_for_flag) {
     while (*(volatile int *)data == 0) {}
 }
-KERNEL(warpgroup) { asm volatile("wgmma.fence.sync.aligned;"); }
+KERNEL(sparse_product) {
+    asm volatile("wgmma.fence.sync.aligned;"
+                 "wgmma.mma_async.sp.sync.aligned.m64n8k32.f16.f16.f16 {%0, %1}, %2, %2, %0, 0, 1, 1, 1, 0, 0;"
+                 "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;" : "+r"(data[0]), "+r"(data[1]) : "l"(n));
+}
 KERNEL(coordinates) {
     unsigned thread = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
     unsigned block = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
