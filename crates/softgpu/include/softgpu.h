@@ -20,7 +20,8 @@ void softgpu_drain(void);
 /* Writes a heading to the trace. */
 void softgpu_note(const char *text);
 
-/* Totals so far: "ioctls", "allocations", "entries", "words", "doorbells", "grids", "faults".
+/* Totals so far: "ioctls", "allocations", "entries", "words", "doorbells", "grids", "faults", and
+ * "instructions", which counts each warp's.
  * Present amounts: "objects", "video_bytes", "system_bytes". UINT64_MAX for any other name.
  * Entries and words count once consumed, so drain first. Doorbells that follow each other closely
  * count as one unless SOFTGPU_STRICT_DOORBELL is set. */

@@ -57,6 +57,8 @@ pub struct Task {
     work: Arc<Work>,
     /// `None` while the place is empty.
     resident: Option<Resident>,
+    /// Warp instructions executed in the slice.
+    pub instructions: u64,
 }
 
 struct Resident {
@@ -95,7 +97,10 @@ impl Task {
                     empty.insert(Resident { cluster, slices: 0 })
                 }
             };
-            match resident.cluster.run(&view, &space.code, BUDGET) {
+            let before = resident.cluster.executed();
+            let turn = resident.cluster.run(&view, &space.code, BUDGET);
+            self.instructions += resident.cluster.executed() - before;
+            match turn {
                 Ok(Turn::Finished) => {
                     *spare = self.resident.take().map(|resident| resident.cluster)
                 }
@@ -184,6 +189,7 @@ impl Grids {
         Some(Task {
             work: grid.work.clone(),
             resident: if admits { None } else { grid.parked.pop_front() },
+            instructions: 0,
         })
     }
 

@@ -62,6 +62,7 @@ pub struct Counts {
     pub words: u64,
     pub doorbells: u64,
     pub grids: u64,
+    pub instructions: u64,
     pub faults: u64,
 }
 
@@ -232,6 +233,7 @@ impl Hardware {
 
     /// Takes back a task that a worker has run.
     pub fn end_turn(&mut self, task: Task, outcome: Outcome) {
+        self.common.counts.instructions += task.instructions;
         if let Some(ended) = self.common.grids.give_back(task, outcome) {
             let group = self
                 .groups

@@ -1,0 +1,37 @@
+// Prints the soft GPU's warp instructions a second for a matrix product, and then the share of a
+// core that it takes while idle.
+#include <softgpu.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "../crates/sass/benches/kernels.cu"
+#include "check.h"
+
+static double seconds(clockid_t clock)
+{
+    timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec + now.tv_nsec * 1e-9;
+}
+
+int main()
+{
+    constexpr int SIDE = 1024, TILE = 32;
+    DeviceArray<float> ones(std::vector<float>(SIDE * SIDE, 1)), c(std::vector<float>(SIDE * SIDE));
+    auto counter = reinterpret_cast<decltype(&softgpu_counter)>(softgpu_find("softgpu_counter"));
+    auto multiply = [&](int rows) {
+        product_32x32<<<dim3(SIDE / TILE, rows), dim3(TILE, TILE)>>>(ones.data, ones.data, c.data, SIDE);
+        MUST(cudaDeviceSynchronize());
+    };
+    MUST(cudaSetDeviceFlags(cudaDeviceScheduleBlockingSync));  // So that waiting takes no core.
+    multiply(1);
+    double before = counter("instructions"), start = seconds(CLOCK_MONOTONIC);
+    multiply(SIDE / TILE);
+    printf("%f\n", (counter("instructions") - before) / (seconds(CLOCK_MONOTONIC) - start));
+    if (c.read() != std::vector<float>(SIDE * SIDE, SIDE)) return 1;
+
+    usleep(100000);
+    double used = seconds(CLOCK_PROCESS_CPUTIME_ID);
+    sleep(1);
+    printf("%f\n", seconds(CLOCK_PROCESS_CPUTIME_ID) - used);
+}
