@@ -43,7 +43,7 @@ impl Track {
 
     /// Streams are shown as threads, with ids that Linux never gives out.
     fn thread_id(self) -> u64 {
-        const FIRST_STREAM: u64 = 1 << 24;
+        const FIRST_STREAM: u64 = 10_000_000;
         match self {
             Self::Thread(id) => id as u64,
             Self::Stream(id) => FIRST_STREAM + id,
@@ -81,6 +81,9 @@ pub fn start() {
     match OpenOptions::new().read(true).write(true).create(true).truncate(false).open(&path) {
         Ok(file) => {
             *SINK.lock() = Some(Sink { file, batch: String::new(), written_at: now(), arrows: 0 });
+            let program = env::args_os().next().unwrap_or_default();
+            let name = json!({"name": "process_name", "args": {"name": program.to_string_lossy()}});
+            add("M", Moment { track: Track::this_thread(), time: 0 }, name);
             IS_ON.store(true, Ordering::Relaxed);
         }
         Err(error) => log::error!("cannot write the trace to {path:?}: {error}"),
@@ -110,9 +113,12 @@ pub fn name_track(track: Track, name: &str) {
     add("M", Moment { track, time: 0 }, json!({"name": "thread_name", "args": {"name": name}}));
 }
 
-pub fn span(category: &str, name: &str, start: Moment, end: u64, details: Value) {
-    let duration = microseconds(end.saturating_sub(start.time));
-    add("X", start, json!({"cat": category, "name": name, "dur": duration, "args": details}));
+/// Without an `end`, the span stays open.
+pub fn span(category: &str, name: &str, start: Moment, end: Option<u64>, details: Value) {
+    let mut event = json!({"cat": category, "name": name, "args": details});
+    let Some(end) = end else { return add("B", start, event) };
+    event["dur"] = microseconds(end.saturating_sub(start.time)).into();
+    add("X", start, event);
 }
 
 /// Joins the spans that enclose two moments.

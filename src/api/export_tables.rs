@@ -88,7 +88,9 @@ extern "C" fn decline() -> u32 {
 
 /// Neither retains nor activates the context.
 extern "C" fn primary_handle(out: Out<Handle>, device: DeviceArg) -> u32 {
-    call("primary_handle", Permit::Initialized, || out.set(primary::of(device.get()?).handle))
+    call("private: primary_handle", Permit::Initialized, || {
+        out.set(primary::of(device.get()?).handle)
+    })
 }
 
 /// The runtime reads these flags to learn whether a profiler wants to be called. None does.
@@ -108,7 +110,7 @@ extern "C" fn domain_flags(array: Out<*const AtomicU32>, count: Out<usize>) {
 }
 
 extern "C" fn current_context(out: Out<Handle>) -> u32 {
-    call("current_context", Permit::Initialized, || context_api::cuCtxGetCurrent(out))
+    call("private: current_context", Permit::Initialized, || context_api::cuCtxGetCurrent(out))
 }
 
 extern "C" fn store(
@@ -117,31 +119,31 @@ extern "C" fn store(
     value: usize,
     destructor: Option<Destructor>,
 ) -> u32 {
-    call("store", Permit::Initialized, || {
+    call("private: store", Permit::Initialized, || {
         Context::get_or_current(context)
             .map(|context| context.storage.insert(key, value, destructor))
     })
 }
 
 extern "C" fn forget(context: Handle, key: usize) -> u32 {
-    call("forget", Permit::Initialized, || {
+    call("private: forget", Permit::Initialized, || {
         Context::get_or_current(context).map(|context| context.storage.remove(key))
     })
 }
 
 extern "C" fn fetch(out: Out<usize>, context: Handle, key: usize) -> u32 {
-    call("fetch", Permit::InHostFunction, || {
+    call("private: fetch", Permit::InHostFunction, || {
         out.set(Context::get_or_current(context)?.storage.get(key).ok_or(Error::InvalidHandle)?)
     })
 }
 
 /// Kind 0 is an ordinary context, and only a green one has a parent.
 extern "C" fn context_kind(_context: Handle, kind: Out<u32>, _parent: Out<c_void>) -> u32 {
-    call("context_kind", Permit::InHostFunction, || kind.set(0))
+    call("private: context_kind", Permit::InHostFunction, || kind.set(0))
 }
 
 extern "C" fn context_id(context: Handle, out: Out<u64>) -> u32 {
-    call("context_id", Permit::Initialized, || context_api::cuCtxGetId(context, out))
+    call("private: context_id", Permit::Initialized, || context_api::cuCtxGetId(context, out))
 }
 
 /// A token may be anything but null, so a stream's id serves as its token.
@@ -152,11 +154,11 @@ extern "C" fn stream_token(
     per_thread: u8,
 ) -> u32 {
     let default = if per_thread != 0 { DefaultStream::PerThread } else { DefaultStream::Legacy };
-    call("stream_token", Permit::Initialized, || {
+    call("private: stream_token", Permit::Initialized, || {
         out.set(stream.or_default(default).get_in(context)?.stream().id)
     })
 }
 
 extern "C" fn token_id(_context: Handle, token: u64, out: Out<u64>) -> u32 {
-    call("token_id", Permit::Initialized, || out.set(token))
+    call("private: token_id", Permit::Initialized, || out.set(token))
 }

@@ -92,13 +92,8 @@ fn conclude(name: &str, began: Option<u64>, outcome: Result<()>) -> u32 {
     if let Some(time) = began {
         let details =
             outcome.map_or_else(|error| json!({"result": error.to_string()}), |()| json!({}));
-        trace::span(
-            "api",
-            name,
-            Moment { track: Track::this_thread(), time },
-            trace::now(),
-            details,
-        );
+        let start = Moment { track: Track::this_thread(), time };
+        trace::span("api", name, start, Some(trace::now()), details);
         if trace::is_flush_due() || crate::device::is_exiting() {
             crate::stream::flush_trace();
         }

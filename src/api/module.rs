@@ -129,7 +129,7 @@ fn cuModuleGetSurfRef(_out: Out<Handle>, module: Handle, name: In<c_char>) -> Re
 /// How runtimes before CUDA 12 load the fat binaries of a program. They pass further arguments,
 /// which have only been seen to be null.
 pub(super) extern "C" fn load_wrapper(out: Out<Handle>, image: ImageArg) -> u32 {
-    call("load_wrapper", Permit::Initialized, || cuModuleLoadData(out, image))
+    call("private: load_wrapper", Permit::Initialized, || cuModuleLoadData(out, image))
 }
 
 pub(super) extern "C" fn load_fat_binary(image: ImageArg, out: Out<Handle>) -> u32 {
@@ -146,7 +146,7 @@ pub(super) extern "C" fn visit_functions(
     user: *mut c_void,
 ) -> u32 {
     let mut visited = 0;
-    call("visit_functions", Permit::Initialized, || {
+    call("private: visit_functions", Permit::Initialized, || {
         let (module, visit) = (MODULES.get(module)?.clone(), visit.ok_or(Error::InvalidValue)?);
         for kernel in module.binary.kernels() {
             let function = module.function(kernel)?;

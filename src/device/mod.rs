@@ -67,7 +67,7 @@ fn find_devices() -> Result<Vec<Device>> {
     extern "C" fn at_exit() {
         IS_EXITING.store(true, Ordering::Relaxed);
         if trace::is_on() {
-            stream::flush_trace();
+            stream::finish_trace();
         }
     }
 

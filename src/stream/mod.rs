@@ -28,7 +28,7 @@ pub use self::journal::Note;
 use self::lane::Step;
 pub use self::scheduler::{Fault, Scheduler, Witness};
 use self::spans::Cause;
-pub use self::spans::{flush_trace, trace_signal};
+pub use self::spans::{finish_trace, flush_trace, trace_signal};
 pub use self::work::{ChainEnds, Summary, Work};
 use crate::error::Result;
 use crate::hw::TpcMask;

@@ -6,11 +6,11 @@ use std::mem;
 use std::sync::LazyLock;
 
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{Role, Stream, Summary, Turn, Work};
+use super::{Role, Scheduler, Stream, Summary, Turn, Work};
 use crate::error::Result;
-use crate::hw::Uuid;
+use crate::hw::{Fill, Transfer, Uuid};
 use crate::marker::{Lease, Owner, Point};
 use crate::trace::{self, Moment, Track};
 
@@ -27,10 +27,16 @@ impl From<Point> for Cause {
     }
 }
 
-struct Pending {
+/// What a span says of its step.
+struct Label {
     category: &'static str,
     name: String,
-    track: Track,
+    details: Value,
+}
+
+struct Pending {
+    label: Label,
+    stream: u64,
     causes: Vec<Cause>,
     stamps: [Lease; 2],
     /// What to add to the GPU's time for the CPU's.
@@ -45,22 +51,53 @@ struct Spans {
     /// By stream or user event, and then by step: where an arrow may start.
     origins: HashMap<Owner, BTreeMap<u64, Moment>>,
     named: HashSet<u64>,
+    /// Every step follows the driver's own uploads, so arrows from those would hide the others.
+    set_ups: HashSet<Owner>,
     clock_offsets: HashMap<Uuid, u64>,
+    /// By symbol.
+    kernel_names: HashMap<String, String>,
 }
 
 static SPANS: LazyLock<Mutex<Spans>> = LazyLock::new(Mutex::default);
+
+impl Label {
+    /// `None` for the steps that a timeline leaves out.
+    fn of(work: &Work<'_>, scheduler: &Scheduler) -> Option<Self> {
+        let moved = |name: &str, width: u32, rows: u32, unit: u32| {
+            let bytes = u64::from(width) * u64::from(rows) * u64::from(unit);
+            ("copy", name.into(), json!({"bytes": bytes}))
+        };
+        let (category, name, details) = match (work, work.summary()) {
+            (_, Summary::Other) => return None,
+            (Work::Upload { data, .. }, _) => moved("copy", data.len() as u32, 1, 1),
+            (&Work::Copy(_, Transfer { width, height, .. }), _) => moved("copy", width, height, 1),
+            (&Work::Fill(Fill { width, height, element_bytes, .. }), _) => {
+                moved("fill", width, height, element_bytes)
+            }
+            (_, Summary::Kernel { entry }) => {
+                let symbol = scheduler.kernel_name(entry);
+                ("kernel", SPANS.lock().demangle(&symbol), json!({"symbol": symbol}))
+            }
+            (_, other) => ("stream", other.to_string(), json!({})),
+        };
+        Some(Self { category, name, details })
+    }
+}
+
+impl Pending {
+    /// Of its start, or of its end.
+    fn moment(&self, stamp: usize) -> Option<Moment> {
+        let stamp = Some(&self.stamps[stamp]).filter(|stamp| stamp.last().is_reached())?;
+        let time = stamp.time().wrapping_add(self.clock_offset);
+        Some(Moment { track: Track::Stream(self.stream), time })
+    }
+}
 
 impl Turn<'_> {
     #[cold]
     pub(super) fn push_traced(&mut self, work: &Work<'_>) -> Result<Point> {
         let (stream, scheduler) = (self.stream, &self.stream.scheduler);
-        let (category, name) = match work.summary() {
-            Summary::Other => return self.push_as_is(work),
-            Summary::Kernel { entry } => ("kernel", scheduler.kernel_name(entry)),
-            Summary::Copy => ("copy", "copy".into()),
-            Summary::Fill => ("copy", "fill".into()),
-            other => ("stream", other.to_string()),
-        };
+        let Some(label) = Label::of(work, scheduler) else { return self.push_as_is(work) };
         let causes = self.take_causes();
         let new_stamp = || Lease::new(scheduler.gpu, Owner::Driver);
         let stamps = [new_stamp()?, new_stamp()?];
@@ -69,16 +106,8 @@ impl Turn<'_> {
         self.stamp(&stamps[0])?;
         let done = self.push_as_is(work)?;
         let end = self.stamp(&stamps[1])?;
-        let track = Track::Stream(stream.id);
-        SPANS.lock().pending.push_back(Pending {
-            category,
-            name,
-            track,
-            causes,
-            stamps,
-            clock_offset,
-            done,
-        });
+        let step = Pending { label, stream: stream.id, causes, stamps, clock_offset, done };
+        SPANS.lock().pending.push_back(step);
         Ok(end)
     }
 
@@ -109,7 +138,7 @@ impl Turn<'_> {
         Ok(Box::new(move |status| {
             let start = Moment { track: Track::Stream(id), time: trace::now() };
             function(status);
-            trace::span("stream", "host function", start, trace::now(), json!({}));
+            trace::span("stream", "host function", start, Some(trace::now()), json!({}));
             let mut spans = SPANS.lock();
             spans.collect();
             spans.join(&causes, start, Owner::Stream(id), done);
@@ -122,6 +151,9 @@ impl Spans {
     fn introduce(&mut self, stream: &Stream) -> Result<u64> {
         let gpu = stream.scheduler.gpu;
         if self.named.insert(stream.id) {
+            if stream.role == Role::Setup {
+                self.set_ups.insert(Owner::Stream(stream.id));
+            }
             let role = match stream.role {
                 Role::Legacy => " (default)",
                 Role::Setup | Role::Barrier => " (driver)",
@@ -130,7 +162,7 @@ impl Spans {
             };
             trace::name_track(
                 Track::Stream(stream.id),
-                &format!("GPU {} stream {}{role}", gpu.pci, stream.id),
+                &format!("stream {}{role} on GPU {}", stream.id, gpu.pci),
             );
         }
         if let Some(&offset) = self.clock_offsets.get(&gpu.uuid) {
@@ -141,31 +173,38 @@ impl Spans {
         Ok(*self.clock_offsets.entry(gpu.uuid).or_insert(offset))
     }
 
+    fn demangle(&mut self, symbol: &str) -> String {
+        // Without the prefix, a C name such as `f` would be read as a type.
+        let parsed = || cpp_demangle::Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"));
+        let name = || parsed().and_then(|parsed| parsed.demangle(&Default::default()).ok());
+        let known = self.kernel_names.entry(symbol.into());
+        known.or_insert_with(|| name().unwrap_or_else(|| symbol.into())).clone()
+    }
+
     /// Turns the steps that have ended into spans.
     fn collect(&mut self) {
         // From the back, so that whatever a finished step waited for is seen as finished too.
         let mut ended = Vec::new();
         for step in mem::take(&mut self.pending).into_iter().rev() {
-            if step.stamps[1].last().is_reached() {
-                ended.push(step)
-            } else {
-                self.pending.push_front(step)
+            match step.moment(1) {
+                Some(end) => ended.push((step, end.time)),
+                None => self.pending.push_front(step),
             }
         }
-        for Pending { category, name, track, causes, stamps, clock_offset, done } in
-            ended.into_iter().rev()
-        {
-            let [time, end] = stamps.map(|stamp| stamp.time().wrapping_add(clock_offset));
-            trace::span(category, &name, Moment { track, time }, end, json!({}));
-            if let Track::Stream(id) = track {
-                self.join(&causes, Moment { track, time }, Owner::Stream(id), done);
-            }
-        }
+        ended.into_iter().rev().for_each(|(step, end)| self.show(step, Some(end)));
+    }
+
+    /// Adds the span of a step, unless it never began.
+    fn show(&mut self, step: Pending, end: Option<u64>) {
+        let Some(start) = step.moment(0) else { return };
+        let Label { category, name, details } = step.label;
+        trace::span(category, &name, start, end, details);
+        self.join(&step.causes, start, Owner::Stream(step.stream), step.done);
     }
 
     /// Draws the arrows into the span that starts at `start`, and lets later ones start from it.
     fn join(&mut self, causes: &[Cause], start: Moment, owner: Owner, done: Point) {
-        for Cause(owner, point) in causes {
+        for Cause(owner, point) in causes.iter().filter(|cause| !self.set_ups.contains(&cause.0)) {
             let origin =
                 self.origins.get(owner).and_then(|steps| steps.range(..=point.step).next_back());
             origin.into_iter().for_each(|(_, &origin)| trace::arrow(origin, start));
@@ -187,5 +226,13 @@ pub fn trace_signal(point: Point) {
 /// Writes out all that has ended.
 pub fn flush_trace() {
     SPANS.lock().collect();
+    trace::flush();
+}
+
+/// Writes out what is still running too, which is how a kernel that faulted or hangs shows.
+pub fn finish_trace() {
+    let mut spans = SPANS.lock();
+    spans.collect();
+    mem::take(&mut spans.pending).into_iter().for_each(|step| spans.show(step, None));
     trace::flush();
 }

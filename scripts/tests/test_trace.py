@@ -1,0 +1,99 @@
+"""`ferrule trace` writes a timeline, and lists the command stream."""
+
+import json
+from collections import Counter
+
+from harness import project
+from harness.abi import catalog
+from tests.support import BUILD, InFolder, run
+
+TRACE = [BUILD / "ferrule", "trace", "--gpu", "soft"]
+SQUARE = "square(int*)"
+NAME = b"a_kernel_with_a_plain_name"
+AWKWARD = b'"},{"x\\n\n\t\x1b</script>\xff'.ljust(len(NAME), b"_")
+LOADER = r"""
+#include <cuda.h>
+int main(int argc, char **argv) {
+    CUcontext context; CUmodule module; CUfunction kernel;
+    return cuInit(0) || cuCtxCreate(&context, 0, 0, 0) || cuModuleLoad(&module, argv[1])
+        || cuModuleEnumerateFunctions(&kernel, 1, module)
+        || cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0) || cuCtxSynchronize();
+}
+"""
+
+
+def encloses(span, point):
+    same_track = (span["pid"], span["tid"]) == (point["pid"], point["tid"])
+    return same_track and span["ts"] <= point["ts"] <= span["ts"] + span["dur"]
+
+
+class Trace(InFolder):
+    def setUp(self):
+        super().setUp()
+        [test] = catalog.select(catalog.everything(), ["pipeline_example"])
+        self.pipeline, self.expected = test.program.build(BUILD), test.expected.read_text()
+
+    def record(self, *command, status=0):
+        file = self.folder / "my trace.json"
+        done = run(*TRACE, "-o", file, "--", *command, status=status)
+        return done.stdout, json.loads(file.read_text())["traceEvents"]
+
+    def test_calls_work_and_waits_appear(self):
+        output, events = self.record(self.pipeline)
+        self.assertEqual(output, self.expected)
+        spans = [event for event in events if event["ph"] == "X"]
+        names = [span["name"] for span in spans]
+        counts = [names.count(name) for name in ("cuLaunchKernel", SQUARE, "host function")]
+        self.assertEqual(counts, [3, 3, 1])
+        sizes = [span["args"]["bytes"] for span in spans if span["name"] == "copy"]
+        self.assertEqual(sizes.count(4 << 20), 6)
+
+        # The GPU's clock has been set to the CPU's: all work lies between these two calls.
+        [signal], [wait] = (
+            [span for span in spans if span["name"].startswith(name)]
+            for name in ("ferruleUserEventSignal", "cuCtxSynchronize")
+        )
+        for kernel in (span for span in spans if span["cat"] == "kernel"):
+            self.assertEqual(kernel["args"], {"symbol": "_Z6squarePi"})
+            self.assertTrue(signal["ts"] < kernel["ts"] < wait["ts"] + wait["dur"])
+
+        ends = {}
+        for point in (event for event in events if event["ph"] in "sf"):
+            span = max((span for span in spans if encloses(span, point)), key=lambda s: s["ts"])
+            ends.setdefault(point["id"], {})[point["ph"]] = span
+        self.assertEqual(
+            Counter((end["s"]["name"], end["f"]["name"]) for end in ends.values()),
+            {("ferruleUserEventSignal", "copy"): 1, ("copy", SQUARE): 3, (SQUARE, "copy"): 3},
+        )
+        for end in ends.values():
+            if end["s"]["cat"] != "api":
+                self.assertLess(end["s"]["ts"] + end["s"]["dur"], end["f"]["ts"] + 0.01)
+
+    def test_processes_share_the_file(self):
+        _, events = self.record("sh", "-c", '"$0" & "$0"; wait', self.pipeline)
+        kernels = [event["pid"] for event in events if event.get("cat") == "kernel"]
+        self.assertEqual((len(kernels), len(set(kernels))), (6, 2))
+
+    def record_kernel(self, body, name, status=0):
+        """The kernels in the trace of a program that launches one."""
+        source = self.write("kernel.cu", f'extern "C" __global__ void {NAME.decode()}() {body}')
+        cubin, loader, toolkit = self.folder / "k.cubin", self.folder / "loader", project.toolkit()
+        run(toolkit / "bin/nvcc", "-cubin", "-arch=sm_90", source, "-o", cubin)
+        cubin.write_bytes(cubin.read_bytes().replace(NAME, name))
+        flags = [f"-I{toolkit}/include", f"-L{BUILD}", "-lcuda"]
+        run("cc", self.write("loader.c", LOADER), *flags, "-o", loader)
+        _, events = self.record(loader, cubin, status=status)
+        return [(event["ph"], event["name"]) for event in events if event.get("cat") == "kernel"]
+
+    def test_a_kernel_name_stays_text(self):
+        kernels = self.record_kernel("{}", AWKWARD)
+        self.assertEqual(kernels, [("X", AWKWARD.decode(errors="replace"))])
+
+    def test_a_kernel_that_faults_begins_and_never_ends(self):
+        kernels = self.record_kernel("{ *(volatile int *)8 = 1; }", NAME, status=1)
+        self.assertEqual(kernels, [("B", NAME.decode())])
+
+    def test_the_command_stream_is_listed_by_name(self):
+        listing = run(*TRACE, "--pushbuffer", "--", self.pipeline).stderr
+        for name in ("REGISTER_CHANNEL", "SEND_SIGNALING_PCAS2_B", "GRID_WIDTH=1000", "LAUNCH_DMA"):
+            self.assertIn(name, listing)
