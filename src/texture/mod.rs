@@ -21,6 +21,7 @@ use crate::memory::Heap;
 
 /// What a texture or surface object was made from.
 #[derive(Clone, Copy)]
+#[allow(clippy::large_enum_variant)] // The pool boxes it whole.
 pub enum Object {
     Texture(Description),
     Surface(Resource),

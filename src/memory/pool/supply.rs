@@ -29,8 +29,8 @@ impl Supply {
     pub fn new(origin: Origin, limit: u64) -> Result<Self> {
         let capacity = match origin.location {
             Location::Device(device) => device.gpu.properties()?.memory_bytes,
-            // SAFETY: the call only reads a number.
             Location::Host { .. } => {
+                // SAFETY: the call only reads a number.
                 PAGE_BYTES * unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) } as u64
             }
         };
