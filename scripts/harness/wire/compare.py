@@ -83,7 +83,9 @@ def record(test_bed: Bed, driver: Driver) -> dict[str, Facts]:
         env={**test_bed.environment(), "SOFTGPU_TRACE": str(trace)},
     )
     if outcome.status != 0 or outcome.stdout:
-        raise HarnessError(f"{driver.value}: exit {outcome.ending}\n{outcome.stdout}{outcome.stderr}")
+        raise HarnessError(
+            f"{driver.value}: exit {outcome.ending}\n{outcome.stdout}{outcome.stderr}"
+        )
     return facts.read(trace.read_text())
 
 

@@ -20,7 +20,9 @@ _OBJECTS = re.compile(
 _HANDLE_OR_PLACE = re.compile(r"h_.*|.*_offset|cid|subctx_id")
 _STATE_METHOD = re.compile(r"  (?:host|compute) ((?:SET_(?!REPORT)|LOAD_MME)\S+) \(?(\w+)")
 _ADDRESS_OR_SIZE = re.compile(r"SET_(SHADER_.*|.*_POOL|TRAP_HANDLER)_[AB]")
-_QMD_ADDRESS = re.compile(r"CONSTANT_BUFFER_ADDR|RELEASE_SEMAPHORE|DEPENDENT_QMD_POINTER|PROGRAM_ADD")
+_QMD_ADDRESS = re.compile(
+    r"CONSTANT_BUFFER_ADDR|RELEASE_SEMAPHORE|DEPENDENT_QMD_POINTER|PROGRAM_ADD"
+)
 _BANK_ADDRESSES = (
     "SHARED_WINDOW",
     "SHARED_WINDOW_AGAIN",
