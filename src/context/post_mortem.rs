@@ -10,16 +10,18 @@ const MOST_SUSPECTS: usize = 4;
 
 impl Witness for Context {
     fn explain(&self, fault: &Fault) -> Error {
-        // A failed assertion ends in a trap, and has its own message.
-        let error = self.modules.salvage_output().err().unwrap_or(fault.cause.error());
-        let what = match error {
-            Error::Assert => error.description().to_string_lossy().into_owned(),
-            _ => fault.cause.to_string(),
+        let pc = fault.cause.warp.map(|warp| warp.pc);
+        let code = pc.and_then(|pc| Some((pc, self.modules.code_at(pc)?)));
+        let at_trap = code.as_ref().is_some_and(|(_, code)| code.is_trap);
+        let (error, what) = match (self.modules.salvage_output(), fault.cause.error()) {
+            // A failed assertion ends in a trap, and has its own message.
+            (Err(error), _) => (error, error.description().to_string_lossy().into_owned()),
+            // With no handler to take it, a trap is an illegal instruction to the GPU.
+            (_, Error::IllegalInstruction) if at_trap => (Error::LaunchFailed, "trap".into()),
+            (_, error) => (error, fault.cause.to_string()),
         };
         let mut lines = vec![format!("fault on GPU {} ({error}): {what}", self.device.ordinal)];
 
-        let pc = fault.cause.warp.map(|warp| warp.pc);
-        let code = pc.and_then(|pc| Some((pc, self.modules.code_at(pc)?)));
         let is_culprit = |note: &&Note| match (note.what, &code) {
             (Summary::Kernel { entry }, Some((_, code))) => entry == code.entry,
             _ => false,

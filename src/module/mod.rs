@@ -55,6 +55,8 @@ pub struct Resident {
 pub struct Code {
     pub name: String,
     pub entry: u64,
+    /// Whether the instruction that was asked about is a trap.
+    pub is_trap: bool,
 }
 
 impl Resident {
@@ -85,7 +87,11 @@ impl Resident {
         let code = self.code.lock();
         let (&entry, (binary, section)) = code.range(..=address).next_back()?;
         let is_inside = address - entry < binary.cubin.section(*section).size;
-        is_inside.then(|| Code { name: binary.name_of_code(*section), entry })
+        is_inside.then(|| Code {
+            name: binary.name_of_code(*section),
+            entry,
+            is_trap: binary.cubin.is_trap(*section, (address - entry) as usize),
+        })
     }
 }
 

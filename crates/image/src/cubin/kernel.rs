@@ -94,6 +94,12 @@ impl Usage {
 }
 
 impl Cubin<'_> {
+    /// Whether the instruction at `offset` of a code section is a trap or a breakpoint.
+    pub fn is_trap(&self, code: SectionId, offset: usize) -> bool {
+        const BPT: u16 = 0x15c;
+        opcodes(self.contents(code)).nth(offset / INSTRUCTION_BYTES) == Some(BPT)
+    }
+
     /// Reads the attributes of the kernel `id`.
     pub fn kernel(&self, id: SymbolId) -> Result<Kernel> {
         let symbol = self.symbol(id);
@@ -190,15 +196,19 @@ impl Kernel {
     }
 }
 
+const INSTRUCTION_BYTES: usize = 16;
+
+fn opcodes(code: &[u8]) -> impl Iterator<Item = u16> {
+    const OPCODE_MASK: u16 = 0x1ff;
+    let instructions = code.as_chunks::<INSTRUCTION_BYTES>().0.iter();
+    instructions.map(|&[low, high, ..]| u16::from_le_bytes([low, high]) & OPCODE_MASK)
+}
+
 /// Whether `code` holds a local load, a local store, or a call that leaves it. The recorded stack
 /// sizes cannot tell: they are zero for some recursive kernels.
 fn may_use_stack(code: &[u8]) -> bool {
-    const INSTRUCTION_BYTES: usize = 16;
-    const OPCODE_MASK: u16 = 0x1ff;
     const CALL_ABS: u16 = 0x143;
     const LDL: u16 = 0x183;
     const STL: u16 = 0x187;
-    code.as_chunks::<INSTRUCTION_BYTES>().0.iter().any(|&[low, high, ..]| {
-        matches!(u16::from_le_bytes([low, high]) & OPCODE_MASK, CALL_ABS | LDL | STL)
-    })
+    opcodes(code).any(|opcode| matches!(opcode, CALL_ABS | LDL | STL))
 }
