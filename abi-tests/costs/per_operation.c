@@ -128,6 +128,24 @@ CASE(hand_over) { costs(one_hand_over, (struct budget){.words = 620, .doorbells 
 static void one_upload(void) { MUST(cuMemcpyHtoDAsync(memory, pinned, 64, first)); }
 CASE(small_upload) { costs(one_upload, (struct budget){.words = 40, .doorbells = 1}); }
 
+static CUgraphExec chain;
+
+static void one_graph(int kernels)
+{
+    if (!chain) {
+        CUgraph graph;
+        MUST(cuStreamBeginCapture(first, CU_STREAM_CAPTURE_MODE_GLOBAL));
+        while (kernels--) launch_on(first);
+        MUST(cuStreamEndCapture(first, &graph));
+        MUST(cuGraphInstantiate(&chain, graph, 0));
+    }
+    MUST(cuGraphLaunch(chain, first));
+}
+static void short_graph(void) { one_graph(10); }
+static void long_graph(void) { one_graph(300); }
+CASE(graph_of_10) { costs(short_graph, (struct budget){.words = 296, .doorbells = 1}); }
+CASE(graph_of_300) { costs(long_graph, (struct budget){.words = 296, .doorbells = 1}); }
+
 static void one_stream(void) { MUST(cuStreamDestroy(new_stream(CU_STREAM_NON_BLOCKING))); }
 CASE(stream_life) { costs(one_stream, (struct budget){.heap_allocations = 1}); }
 

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::journal::{Journal, Note};
 use super::work::{Unit, Work};
 use crate::gpfifo::Channel;
-use crate::hw::{Acquire, Caches, Engine, Generation, Pushbuffer};
+use crate::hw::{Acquire, Engine, Generation, Pushbuffer};
 use crate::marker::{Marker, Point};
 use crate::qmd::{Pool, Rotation};
 use crate::settings::SETTINGS;
@@ -211,7 +211,6 @@ impl Lane {
                 Work::SetTexturePools(pools) => methods.set_texture_pools(push, pools),
                 Work::Launch { launch, parameters, chain: Some(ends) } => {
                     methods.upload_launch(push, &launch.descriptor, parameters, ends.last, done);
-                    methods.invalidate(push, Caches::CONSTANTS);
                     methods.start_launch(push, ends.last);
                     return methods.start_launch(push, ends.first);
                 }

@@ -21,7 +21,7 @@ use crate::memory::Heap;
 
 /// What a texture or surface object was made from.
 #[derive(Clone, Copy)]
-#[allow(clippy::large_enum_variant)] // The pool boxes it whole.
+#[allow(clippy::large_enum_variant)] // Nearly all objects are textures.
 pub enum Object {
     Texture(Description),
     Surface(Resource),

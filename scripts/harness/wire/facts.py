@@ -23,6 +23,9 @@ _ADDRESS_OR_SIZE = re.compile(r"SET_(SHADER_.*|.*_POOL|TRAP_HANDLER)_[AB]")
 _QMD_ADDRESS = re.compile(
     r"CONSTANT_BUFFER_ADDR|RELEASE_SEMAPHORE|DEPENDENT_QMD_POINTER|PROGRAM_ADD"
 )
+_OWN_TO_NODES = re.compile(
+    r"^(qmd|bank0)\.(?=DEPENDEN|REQUIRE_|SELF_COPY|RELEASE|CWD_|GRID_ID|.*PREFETCH|.*\([56]\))"
+)
 _BANK_ADDRESSES = (
     "SHARED_WINDOW",
     "SHARED_WINDOW_AGAIN",
@@ -42,7 +45,8 @@ _MOST_BANK_BYTES = 1 << 16
 
 
 def read(trace: str) -> dict[str, Facts]:
-    """The facts of the set-up, and of the last launch under each heading `launch NAME`."""
+    """The facts of the set-up, of the last launch under each heading `launch NAME`, and of each
+    node under a heading `graph NAME`. Fields that nodes use in their own way begin with `node.`."""
     set_up: defaultdict[str, set[str]] = defaultdict(set)
     methods: dict[str, int] = {}
     launches: dict[str, Facts] = {}
@@ -60,6 +64,13 @@ def read(trace: str) -> dict[str, Facts]:
         elif line.startswith("  bank0 ") and heading.startswith("launch "):
             if qmd.get("QMD_TYPE") != _NULL_QMD:
                 last = (qmd_address, qmd, _fields(line)[1])
+        elif line.startswith("  bank0 ") and heading.startswith("graph "):
+            bank = _fields(line)[1]
+            if qmd.get("GRID_WIDTH") and (number := bank.get("PARAMS")):
+                launches[f"{heading}, node {number}"] = {
+                    _OWN_TO_NODES.sub("node.", name): value
+                    for name, value in _launch(qmd_address, qmd, bank, methods).items()
+                }
         elif found := _OBJECTS.match(line):
             for name, value in re.findall(r"(\w+)=(\S+)", found[2]):
                 shown = "given" if _HANDLE_OR_PLACE.fullmatch(name) else value

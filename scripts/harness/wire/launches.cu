@@ -64,6 +64,9 @@ __global__ void primary(volatile int *gate)
 
 __global__ void dependent() { cudaGridDependencySynchronize(); }
 
+// The trace knows a graph's node by its number.
+__global__ void node(int number) { total = number; }
+
 static void heading(const std::string &text)
 {
     MUST(cudaDeviceSynchronize());
@@ -98,6 +101,25 @@ static cudaLaunchAttribute cluster(unsigned x, unsigned y, unsigned z)
     cudaLaunchAttribute result{cudaLaunchAttributeClusterDimension};
     result.val.clusterDim = {x, y, z};
     return result;
+}
+
+// `edges` join nodes, which count from 1.
+static void graph(const std::string &name, int count, std::initializer_list<std::pair<int, int>> edges)
+{
+    heading("graph " + name);
+    cudaGraph_t graph;
+    cudaGraphExec_t exec;
+    std::vector<cudaGraphNode_t> nodes(1 + count);
+    MUST(cudaGraphCreate(&graph, 0));
+    for (int number = 1; number <= count; number++) {
+        void *arguments[] = {&number};
+        cudaKernelNodeParams call{(void *)node, 2, 32, 0, arguments, nullptr};
+        MUST(cudaGraphAddKernelNode(&nodes[number], graph, nullptr, 0, &call));
+    }
+    for (auto [from, to] : edges) MUST(cudaGraphAddDependencies(graph, &nodes[from], &nodes[to], nullptr, 1));
+    MUST(cudaGraphInstantiate(&exec, graph));
+    MUST(cudaGraphLaunch(exec, cudaStreamPerThread));
+    heading("between launches");
 }
 
 int main()
@@ -174,8 +196,11 @@ int main()
     Launch{}("stack 400 B", stack<100>, 3);
     Launch{}("stack 20000 B", stack<5000>, 3);
 
-    // Last, since NVIDIA's driver leaves the workspace's address in a stream's later launches.
+    // The last of their stream, since NVIDIA's driver leaves the workspace's address in a stream's later launches.
     auto cooperative = attribute(cudaLaunchAttributeCooperative, 1);
     Launch{{6, 2}, 64, 0, nullptr, {cooperative}}("cooperative", empty);
     Launch{8, 64, 0, nullptr, {cooperative, cluster(2, 1, 1)}}("cooperative clusters", empty);
+
+    graph("in a row", 4, {{1, 2}, {2, 3}, {3, 4}});
+    graph("fork and join", 5, {{1, 2}, {1, 3}, {2, 4}, {3, 4}, {4, 5}});
 }

@@ -114,6 +114,12 @@ fn bind(qmd: &mut Qmd, number: usize, bank: Bank) {
     set_bank_address(qmd, number, bank.address);
 }
 
+fn forgo_prefetch(qmd: &mut Qmd) {
+    qmd::PROGRAM_PREFETCH_ADDR_SHIFTED.set(qmd, 0);
+    qmd::PROGRAM_PREFETCH_SIZE.set(qmd, 0);
+    qmd::CONSTANT_BUFFER_PREFETCH[PREFETCHED_BANK].set(qmd, 0);
+}
+
 impl Descriptor {
     /// What kernels and junctions have in common.
     fn blank() -> Self {
@@ -158,8 +164,10 @@ impl Descriptor {
     pub(super) fn link(&mut self, &Links { predecessors, successors }: &Links) {
         let qmd = &mut self.qmd;
         let is_last = successors.iter().all(Option::is_none);
-        // Whoever starts a chain invalidates the constants, once for all of it.
-        qmd::INVALIDATE_SHADER_CONSTANT_CACHE.set(qmd, 0);
+        if predecessors > 0 {
+            // No QMD that waits for another has been seen to prefetch for itself.
+            forgo_prefetch(qmd);
+        }
         qmd::REQUIRE_SCHEDULING_PCAS.set(qmd, (predecessors > 0).into());
         qmd::SELF_COPY_ON_COMPLETION.set(qmd, (predecessors > 0).into());
         qmd::DEPENDENCE_COUNTER.set(qmd, if predecessors > 1 { predecessors.into() } else { 0 });
@@ -207,9 +215,7 @@ impl Descriptor {
         }
 
         if Options::NO_PREFETCH.is_on() {
-            qmd::PROGRAM_PREFETCH_ADDR_SHIFTED.set(qmd, 0);
-            qmd::PROGRAM_PREFETCH_SIZE.set(qmd, 0);
-            qmd::CONSTANT_BUFFER_PREFETCH[PREFETCHED_BANK].set(qmd, 0);
+            forgo_prefetch(qmd);
         }
 
         let own = Bank { address: 0, bytes: bank0::PARAMS + program.parameter_bytes };
