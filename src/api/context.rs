@@ -34,8 +34,15 @@ fn cuCtxCreate_v3(
     flags: u32,
     device: DeviceArg,
 ) -> Result<()> {
-    Error::UnsupportedExecAffinity.unless(count == 0)?;
+    refuse_affinities(count)?;
     cuCtxCreate_v2(out, flags, device)
+}
+
+fn refuse_affinities(count: i32) -> Result<()> {
+    if count == 0 {
+        return Ok(());
+    }
+    Err(Error::NotSupported.report("execution affinity needs MPS, which is not supported"))
 }
 
 /// `CUctxCreateParams`.
@@ -54,9 +61,12 @@ fn cuCtxCreate_v4(
     device: DeviceArg,
 ) -> Result<()> {
     if let Some(parameters) = parameters.optional() {
-        Error::NotSupported.unless(parameters.graphics.is_null())?;
-        Error::UnsupportedExecAffinity
-            .unless(parameters.affinities.is_null() || parameters.affinity_count == 0)?;
+        if !parameters.graphics.is_null() {
+            return Err(Error::NotSupported.report("graphics interop is not supported"));
+        }
+        if !parameters.affinities.is_null() {
+            refuse_affinities(parameters.affinity_count)?;
+        }
     }
     cuCtxCreate_v2(out, flags, device)
 }

@@ -33,7 +33,7 @@ impl Processor {
         const ANY_NODE: i32 = uvm::Migrate::NO_NUMA_NODE;
         match self {
             Self::Host { node } => Ok((uvm::CPU_UUID, node.map_or(ANY_NODE, i32::from))),
-            Self::Gpu(gpu) => gpu.space().map(|_| (gpu.uuid, ANY_NODE)),
+            Self::Gpu(gpu) => gpu.space().map(|_| (gpu.uuid, 0)),
         }
     }
 }
@@ -46,6 +46,7 @@ impl Managed {
         let base = addresses.address();
         addresses.map_file(&gpu.uvm.file, base)?;
         gpu.uvm.call(&mut uvm::ValidateVaRange { base, length: bytes, ..Default::default() })?;
+        Self::advise(gpu, base..base + bytes, Advice::DuplicateOnRead(false))?;
         Ok(Self(addresses))
     }
 

@@ -194,8 +194,17 @@ fn round_up(bytes: u64, unit: u64) -> Result<u64> {
     bytes.checked_next_multiple_of(unit).ok_or(Error::OutOfMemory)
 }
 
-pub(super) fn video_object(gpu: &Gpu, size: u64) -> Result<Object, Failure> {
+fn video_object(gpu: &Gpu, size: u64) -> Result<Object, Failure> {
     laid_out_video_object(gpu, size, attr::FORMAT.of(attr::PITCH))
+}
+
+/// For virtual memory and pools, which NVIDIA's driver marks as cached.
+pub(super) fn mappable_video_object(gpu: &Gpu, size: u64) -> Result<Object, Failure> {
+    laid_out_video_object(
+        gpu,
+        size,
+        attr::FORMAT.of(attr::PITCH) | attr::COHERENCY.of(attr::CACHED),
+    )
 }
 
 fn laid_out_video_object(gpu: &Gpu, size: u64, layout: u32) -> Result<Object, Failure> {

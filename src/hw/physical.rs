@@ -5,7 +5,7 @@ use std::sync::Arc;
 use nv_abi::alloc;
 
 use super::gpu::Gpu;
-use super::memory::{Access, system_object, video_object};
+use super::memory::{Access, mappable_video_object, system_object};
 use super::rm::{Failure, Object};
 use super::space::{MappingRecord, Place, Reservation};
 use super::uvm::{Mapping, Range};
@@ -22,7 +22,7 @@ pub struct Physical {
 impl Physical {
     /// `bytes` is a multiple of the big page.
     pub fn video(gpu: &'static Gpu, bytes: u64) -> Result<Self> {
-        Ok(Self { object: video_object(gpu, bytes)?, gpu, is_on_host: false, bytes })
+        Ok(Self { object: mappable_video_object(gpu, bytes)?, gpu, is_on_host: false, bytes })
     }
 
     /// `bytes` is a multiple of the page.

@@ -106,6 +106,8 @@ impl Export {
     pub fn new(gpu: &'static Gpu, slots: u16, label: Label) -> Result<Self> {
         let file = File::open(escape::CONTROL_DEVICE);
         let export = Self { file: file.map_err(Failure::os("opening the control node"))?, gpu };
+        // Else the module would shut the GPU down, memory and all, when its last process ends.
+        rm::escape(&export.file, "ATTACH_GPUS_TO_FD", &mut escape::AttachGpu { gpu_id: gpu.id })?;
         let request = export.request(0, None);
         let request = ctrl::ExportObjectsToFd { max_objects: slots, metadata: label, ..request };
         gpu.client().control(gpu.client().handle, request)?;

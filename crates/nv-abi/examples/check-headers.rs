@@ -153,7 +153,7 @@ fn assert_layout(
     for field in layout
         .fields
         .iter()
-        .filter(|_| !vendor_name.ends_with("[32]"))
+        .filter(|_| !vendor_name.ends_with(']'))
         .filter(|field| !field.is_padding())
     {
         write!(source, "static_assert([]<class T>(T *) {{")?;

@@ -56,6 +56,8 @@ structs! {
     }
     /// On the control descriptor. The module takes a bare array.
     CardInfo = "nv_ioctl_card_info_t[32]", 2304 { cards @ 0: [Card; MAX_DEVICES] }
+    /// On a control descriptor, once: keeps the GPU initialised for as long as that is open.
+    AttachGpu = "NvU32[1]", 4 { gpu_id @ 0: u32 }
     /// On a GPU descriptor, once: lets it use the clients of `ctl_fd`.
     RegisterFd = "nv_ioctl_register_fd_t", 4 { ctl_fd @ 0: i32 }
     /// The module copies the class's own size from `p_alloc_parms`, whatever `params_size` says.
@@ -137,6 +139,7 @@ macro_rules! escapes {
 escapes! {
     CheckVersion = CHECK_VERSION_STR,
     CardInfo = CARD_INFO,
+    AttachGpu = ATTACH_GPUS_TO_FD,
     RegisterFd = REGISTER_FD,
     Alloc = RM_ALLOC with status,
     AllocShort = RM_ALLOC with status,

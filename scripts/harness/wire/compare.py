@@ -1,4 +1,4 @@
-"""Compares what Ferrule and NVIDIA's driver send to the soft GPU for the same launches.
+"""Compares what Ferrule and NVIDIA's driver send to the soft GPU for the same launches and calls.
 
 Every difference must have a row in the table of docs/hardware.md, and every row a difference.
 """
@@ -16,12 +16,13 @@ from harness import bed, process, project
 from harness.bed import Bed, Driver
 from harness.program import Program
 from harness.project import HarnessError
-from harness.wire import facts
+from harness.wire import calls, facts
 from harness.wire.facts import Facts
 
 PAGE = project.ROOT / "docs" / "hardware.md"
 SECTION = "## Differences from NVIDIA's driver"
-PROGRAM = Program(Path(__file__).with_name("launches.cu"), flags=("-std=c++17", "-ldl"))
+LAUNCHES = Program(Path(__file__).with_name("launches.cu"), flags=("-std=c++17", "-ldl"))
+CALLS = Program(Path(__file__).with_name("calls.c"))
 TIME_LIMIT = 120
 
 
@@ -76,17 +77,22 @@ def problems(found: list[Difference], allowed: list[Allowance]) -> list[str]:
 
 
 def record(test_bed: Bed, driver: Driver) -> dict[str, Facts]:
-    trace = test_bed.folder / f"{driver.value}.trace"
+    launched = facts.read(trace_of(LAUNCHES, test_bed, driver, gpus=1))
+    return launched | calls.read(trace_of(CALLS, test_bed, driver, gpus=2))
+
+
+def trace_of(program: Program, test_bed: Bed, driver: Driver, gpus: int) -> str:
+    trace = test_bed.folder / f"{program.source.stem}.{driver.value}.trace"
     outcome = process.run(
-        [*test_bed.launcher(driver), PROGRAM.build(test_bed.link_folder)],
+        [*test_bed.launcher(driver), program.build(test_bed.link_folder)],
         timeout=TIME_LIMIT,
-        env={**test_bed.environment(), "SOFTGPU_TRACE": str(trace)},
+        env={**test_bed.environment(), "SOFTGPU_TRACE": str(trace), "SOFTGPU_GPUS": str(gpus)},
     )
     if outcome.status != 0 or outcome.stdout:
         raise HarnessError(
             f"{driver.value}: exit {outcome.ending}\n{outcome.stdout}{outcome.stderr}"
         )
-    return facts.read(trace.read_text())
+    return trace.read_text()
 
 
 def main() -> int:
@@ -105,7 +111,7 @@ def main() -> int:
         print(line)
     compared = sum(len(ours.keys() | nvidia[where].keys()) for where, ours in ferrule.items())
     print(
-        f"Compared {compared} values in the set-up and {len(ferrule) - 1} launches:"
+        f"Compared {compared} values in the set-up and {len(ferrule) - 1} launches and calls:"
         f" {len(found)} differ, with {len(failures)} problems."
     )
     return 1 if failures else 0

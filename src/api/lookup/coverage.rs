@@ -6,7 +6,7 @@ use std::{env, fs};
 use super::{ROWS, Row};
 
 /// Why a call is refused, by a part of its name. The first match counts.
-const REASONS: [(&[&str], &str); 9] = [
+const REASONS: [(&[&str], &str); 11] = [
     (&["cuGL", "cuEGL", "cuVDPAU", "cuGraphics"], "graphics interop"),
     (&["External", "NvSci", "GetLuid"], "memory and semaphores of other APIs"),
     (&["Coredump", "Checkpoint", "cuLogs"], "debugger and tool interfaces"),
@@ -19,6 +19,8 @@ const REASONS: [(&[&str], &str); 9] = [
         "the launch API from before CUDA 4.0",
     ),
     (&["ExecAffinity"], "MPS"),
+    (&["GetHandleForAddressRange"], "dma-buf"),
+    (&["Decompress", "Im2colWide"], "needs a later GPU than Hopper"),
 ];
 
 fn reason(row: &Row) -> &'static str {

@@ -1,0 +1,59 @@
+// What Ferrule leaves out is refused with a line that says so, and no attribute claims it.
+// test: ferrule-only NVIDIA's driver supports these
+// test: no-seeds no work is submitted
+// test: flags -rdc=true -lcudadevrt
+// test: stderr cuGraphicsMapResources is not supported
+// test: stderr cuImportExternalMemory is not supported
+// test: stderr cuCoredumpGetAttribute is not supported
+// test: stderr graphics interop is not supported
+// test: stderr execution affinity needs MPS, which is not supported
+// test: stderr kernel "parent" uses device-side launch \(dynamic parallelism\), which is not supported
+// test: stderr sparse arrays, and arrays with deferred mapping, are not supported
+// test: stderr pools of managed memory are not supported
+#include <cuda.h>
+
+#include "check.h"
+
+__global__ void child() {}
+extern "C" __global__ void parent() { child<<<1, 1>>>(); }
+
+static void refused(const char *label, int result, std::initializer_list<CUdevice_attribute> claims = {})
+{
+    int claimed = 0, value;
+    for (CUdevice_attribute attribute : claims) claimed += cuDeviceGetAttribute(&value, attribute, 0) || value;
+    printf("%s = %s%s\n", label, cudaGetErrorName(cudaError_t(result)), claimed ? ", but is claimed" : "");
+}
+
+#define CLAIM(name) CU_DEVICE_ATTRIBUTE_##name##_SUPPORTED
+
+int main()
+{
+    MUST(cudaFree(nullptr));
+    refused("graphics", cuGraphicsMapResources(0, nullptr, nullptr));
+    refused("external_memory", cuImportExternalMemory(nullptr, nullptr));
+    refused("external_semaphores", cuImportExternalSemaphore(nullptr, nullptr), {CLAIM(TIMELINE_SEMAPHORE_INTEROP)});
+    refused("core_dumps", cuCoredumpGetAttribute(CU_COREDUMP_ENABLE_ON_EXCEPTION, nullptr, nullptr));
+    refused("multicast", cuMulticastCreate(nullptr, nullptr), {CLAIM(MULTICAST)});
+    refused("dma_buf", cuMemGetHandleForAddressRange(nullptr, 0, 0, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0),
+            {CLAIM(DMA_BUF), CLAIM(HOST_ALLOC_DMA_BUF)});
+
+    CUcontext context;
+    CUctxCigParam graphics{};
+    CUexecAffinityParam affinity{CU_EXEC_AFFINITY_TYPE_SM_COUNT, {{8}}};
+    CUctxCreateParams in_graphics{nullptr, 0, &graphics}, on_some_sms{&affinity, 1, nullptr};
+    refused("context_in_graphics", cuCtxCreate(&context, &in_graphics, 0, 0), {CLAIM(D3D12_CIG), CLAIM(VULKAN_CIG)});
+    refused("mps", cuCtxCreate(&context, &on_some_sms, 0, 0), {CU_DEVICE_ATTRIBUTE_MPS_ENABLED});
+
+    CUarray array;
+    CUDA_ARRAY3D_DESCRIPTOR sparse{256, 256, 0, CU_AD_FORMAT_FLOAT, 1, CUDA_ARRAY3D_SPARSE};
+    refused("sparse_array", cuArray3DCreate(&array, &sparse), {CLAIM(SPARSE_CUDA_ARRAY), CLAIM(DEFERRED_MAPPING_CUDA_ARRAY)});
+
+    CUmemoryPool pool;
+    CUmemPoolProps managed{CU_MEM_ALLOCATION_TYPE_MANAGED, CU_MEM_HANDLE_TYPE_NONE, {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
+    refused("managed_pool", cuMemPoolCreate(&pool, &managed));
+
+    parent<<<1, 1>>>();
+    refused("device_side_launch", cudaGetLastError());
+    child<<<1, 1>>>();
+    printf("other_kernels = %s\n", cudaGetErrorName(cudaDeviceSynchronize()));
+}
