@@ -90,11 +90,13 @@ impl Binary {
         if let Some(definition) = definitions.get(&kernel) {
             return Ok(definition.clone());
         }
-        let (cubin, attributes) = (&self.cubin, self.cubin.kernel(kernel)?);
+        let (cubin, mut attributes) = (&self.cubin, self.cubin.kernel(kernel)?);
         let imports = match attributes.calls_indirectly {
             true => cubin.symbols_of(SymbolKind::Import).collect(),
             false => attributes.reach.imports.clone(),
         };
+        let barriers = imports.iter().map(|&id| device_rt::barriers(&cubin.name(id)));
+        attributes.barriers = barriers.fold(attributes.barriers, u32::max);
         let variables = cubin
             .module_sections()
             .map(|id| cubin.section(id))

@@ -4,6 +4,7 @@
 // list it in `keep` and name it in `function_name` in src/lib.rs. It runs as part of its caller's
 // kernel, so it may use at most 24 registers and no constant bank but 0; a test checks both.
 #include "gradient.cuh"
+#include "grid.cuh"
 #include "heap.cuh"
 #include "print.cuh"
 
@@ -60,6 +61,19 @@ __device__ void ferrule_free(void *pointer)
     if (pointer && !deallocate(ferrule_heap, pointer)) __trap();
 }
 
+// Serves cudaCGGetIntrinsicHandle. A grid is the only scope there is.
+__device__ Workspace *ferrule_grid_handle() { return workspace(); }
+
+// Every thread calls this for cudaCGSynchronize. For cudaCGSynchronizeGrid one calls for its block.
+__device__ int ferrule_grid_sync(Workspace *handle, u32 is_for_block)
+{
+    if (!handle) __trap();
+    if (!is_for_block) __barrier_sync(0);
+    if (is_for_block || (threadIdx.x | threadIdx.y | threadIdx.z) == 0) wait_for_blocks(&handle->arrivals);
+    if (!is_for_block) __barrier_sync(0);
+    return cudaSuccess;
+}
+
 // Each serves the imports for float, signed and unsigned results, which have the same bits.
 #define GRADIENT(geometry)                                                                       \
     __device__ Texel ferrule_tex_grad_##geometry(u64 texture, float4 at, float4 dx, float4 dy)   \
@@ -83,6 +97,8 @@ __device__ void *ferrule_keep[] = {
     (void *)ferrule___assertfail,
     (void *)ferrule_malloc,
     (void *)ferrule_free,
+    (void *)ferrule_grid_handle,
+    (void *)ferrule_grid_sync,
     (void *)ferrule_tex_grad_3d,
     (void *)ferrule_tex_grad_cube,
     (void *)ferrule_tex_grad_acube,

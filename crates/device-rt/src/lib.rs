@@ -1,5 +1,5 @@
-//! The functions that kernels call in the driver (`printf`, `assert`, `malloc`, `free` and some
-//! texture look-ups), and the host's half of them.
+//! The functions that kernels call in the driver (`printf`, `assert`, `malloc`, `free`, a grid's
+//! barrier and some texture look-ups), and the host's half of them.
 //!
 //! [`CUBIN`] is built from `device/runtime.cu`. The driver loads it into a context when a module
 //! first imports one of its functions. Before the first kernel that uses a [`Service`], the driver
@@ -19,6 +19,10 @@ pub const CUBIN: &[u8] = include_bytes!("../device/runtime.cubin");
 
 /// The size of the ring for failed assertions: enough for several hundred.
 pub const ASSERT_RING_BYTES: usize = 256 << 10;
+
+/// What NVIDIA's device runtime calls for `cudaCGGetIntrinsicHandle` and `cudaCGSynchronize`.
+const GRID_HANDLE: &str = "__cuda_syscall_CGS_get_intrinsic_handle";
+const GRID_SYNC: &str = "__cuda_syscall_CGS_sync";
 
 /// Something that kernels can ask of the driver.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,8 +65,15 @@ pub fn function_name(import: &str) -> Option<String> {
         Some((geometry @ ("3d" | "cube" | "acube"), "f32_f32" | "s32_f32" | "u32_f32")) => {
             Some(format!("ferrule_tex_grad_{geometry}"))
         }
+        _ if import == GRID_HANDLE => Some("ferrule_grid_handle".into()),
+        _ if import == GRID_SYNC => Some("ferrule_grid_sync".into()),
         _ => Service::of(import).map(|_| format!("ferrule_{import}")),
     }
+}
+
+/// How many of a block's barriers the function that serves `import` uses.
+pub fn barriers(import: &str) -> u32 {
+    (import == GRID_SYNC).into()
 }
 
 /// The first value of a service's variable: `Ring` or `Heap` in the device code.
