@@ -98,8 +98,9 @@ def cases(suite: unittest.TestSuite) -> Iterator[unittest.TestCase]:
 def main() -> None:
     path, seconds, *names = sys.argv[1:]
     faulthandler.enable()
-    journal = Journal(Path(path), float(seconds))
     for name in names:
+        # A result that has served one suite makes the next tear its last class down again.
+        journal = Journal(Path(path), float(seconds))
         if end_of(name) in journal.seen:
             continue
         journal.write(f"{name} (start)", "mark")
