@@ -127,6 +127,7 @@ static void meet(int *meetings)
 static void run_batch(int thread, int *meetings)
 {
     meet(meetings);
+    if (!row->needs_gpu) row->operation(thread); /* refills the caches that the model has used */
     double began = microseconds();
     for (int i = 0; i < row->operations; i++) row->operation(thread);
     spans[thread].ended = microseconds();
@@ -326,8 +327,8 @@ static const struct row rows[] = {
     HOST("download-64", "64-byte asynchronous download, pinned", download_small, 400, 1),
     HOST("stream", "create and destroy a stream", stream_life, 400, 1),
     HOST("allocate", "allocate and free 4 KiB", allocation_life, 400, 1),
-    HOST("graph-10", "launch a graph of 10 kernels", launch_chain, 4, 1, short_chain),
-    HOST("graph-1000", "launch a graph of 1,000 kernels", launch_chain, 4, 1, long_chain),
+    HOST("graph-10", "launch a graph of 10 kernels", launch_chain, 8, 1, short_chain),
+    HOST("graph-1000", "launch a graph of 1,000 kernels", launch_chain, 8, 1, long_chain),
     WAITS("launch-wait", "launch, then synchronise", launch_and_wait, 50),
     {"user-event", "us", "user event to kernel start", signal_to_start, .needs_gpu = 1},
     WAITS("download-64-pageable", "64-byte download, pageable", download_small_pageable, 50),

@@ -232,6 +232,13 @@ impl StreamArg {
         Ok(Queue { context: Context::get(stream.scheduler.context)?, own: Some(stream) })
     }
 
+    /// A short cut for a call that needs no context: a stream that the program made, unless it is
+    /// captured or has failed.
+    #[inline]
+    pub fn plain(self) -> Option<Ref<Stream>> {
+        STREAMS.find(self.0).filter(|own| !own.is_captured() && own.scheduler.status().is_ok())
+    }
+
     /// Like `inspect`, but the default streams are those of `context`.
     pub fn get_in(self, context: Handle) -> Result<Queue> {
         if self.0 <= Self::PER_THREAD.0 {

@@ -33,7 +33,7 @@ impl Mode {
 }
 
 /// `describe` gives the same copy as a graph's node shows it.
-#[inline]
+#[inline(always)]
 fn copy(
     (to, from, extent): (Side, Side, Extent),
     mode: Mode,

@@ -41,7 +41,11 @@ fn cuEventRecord(event: Handle, stream: StreamArg) -> Result<()> {
 
 #[entry(cuEventRecordWithFlags_ptsz)]
 fn cuEventRecordWithFlags(handle: Handle, stream: StreamArg, flags: u32) -> Result<()> {
-    let (event, target) = (EVENTS.get(handle)?, stream.target()?);
+    let event = EVENTS.get(handle)?;
+    if let (Some(stream), 0) = (stream.plain(), flags) {
+        return event.record(&stream);
+    }
+    let target = stream.target()?;
     match &target {
         _ if flags != 0 => capture_external::<true>(&target, handle, flags),
         (queue, true) => forest().capture_record(queue.stream(), &event, None),
@@ -51,7 +55,11 @@ fn cuEventRecordWithFlags(handle: Handle, stream: StreamArg, flags: u32) -> Resu
 
 #[entry(cuStreamWaitEvent_ptsz)]
 fn cuStreamWaitEvent(stream: StreamArg, handle: Handle, flags: u32) -> Result<()> {
-    let (event, target) = (EVENTS.get(handle)?, stream.target()?);
+    let event = EVENTS.get(handle)?;
+    if let (Some(stream), 0, None) = (stream.plain(), flags, event.mark()) {
+        return event.hold(&stream);
+    }
+    let target = stream.target()?;
     match &target {
         _ if flags != 0 => capture_external::<false>(&target, handle, flags),
         (queue, false) if event.mark().is_none() => event.hold(queue.stream()),

@@ -18,8 +18,16 @@ pub use pace::{Pace, WaitPolicy};
 pub use timeline::{Lease, Owner, Point, Timeline};
 
 /// At most one point for each timeline, sorted by timeline.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub struct Marker(SmallVec<[Point; 3]>);
+
+impl Clone for Marker {
+    /// Quicker than the derived one, which goes point by point.
+    #[inline]
+    fn clone(&self) -> Self {
+        Self(SmallVec::from_slice(&self.0))
+    }
+}
 
 impl Marker {
     pub fn points(&self) -> &[Point] {
@@ -38,6 +46,7 @@ impl Marker {
     pub fn add(&mut self, point: Point) {
         match self.place(point) {
             Ok(index) => self.0[index].step = self.0[index].step.max(point.step),
+            Err(index) if index == self.0.len() => self.0.push(point),
             Err(index) => self.0.insert(index, point),
         }
     }

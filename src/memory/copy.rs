@@ -104,7 +104,7 @@ impl Side {
     }
 
     /// Checks that `extent`, which is not empty, fits. Returns the allocation unless it is pageable.
-    #[inline]
+    #[inline(always)]
     pub(super) fn locate(&self, extent: &Extent, access: Access) -> Result<Option<Allocation>> {
         let rows_fit =
             extent.height == 1 || (extent.width..=LARGEST_PITCH.into()).contains(&self.pitch);
@@ -130,6 +130,7 @@ impl Side {
         self.address + x + y * self.pitch + z * self.slice_pitch
     }
 
+    #[inline]
     pub(super) fn surface(&self, tile: &Tile) -> Surface {
         match self.window {
             Some(window) => Surface::Image(window.moved_by(tile.origin)),
@@ -140,7 +141,7 @@ impl Side {
     }
 
     /// Checks the side as `locate` does. Also tells whether the CPU may watch it.
-    #[inline]
+    #[inline(always)]
     fn place(&self, extent: &Extent, access: Access) -> Result<(Place, Option<Keeper>, bool)> {
         if self.window.is_some() {
             let keeper = Keeper::private(&*Context::get(self.array_context)?);
@@ -192,7 +193,7 @@ impl Copy {
     ///
     /// # Safety
     /// A side that the driver does not know must be the program's memory whenever the copy is run.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn new(mut to: Side, mut from: Side, mut extent: Extent) -> Result<Option<Self>> {
         if extent.is_empty() {
             return Ok(None);
@@ -252,21 +253,28 @@ impl Copy {
 
     /// The steps of a copy for a GPU that has it within reach. `None` if a side is pageable.
     pub fn steps(&self) -> Option<impl Iterator<Item = Work<'static>> + use<>> {
-        let Self { to, from, extent, places, .. } = *self;
-        let engine = if matches!(places, (Place::Video | Place::Managed, Place::Shared)) {
-            Engine::Download
-        } else {
-            Engine::Upload
+        let copy = *self;
+        let steps = || self.extent.tiles(LARGEST_STEP).map(move |tile| copy.step(&tile));
+        (!self.has_pageable_side()).then(steps)
+    }
+
+    #[inline]
+    fn has_pageable_side(&self) -> bool {
+        self.places.0 == Place::Pageable || self.places.1 == Place::Pageable
+    }
+
+    #[inline]
+    fn step(&self, tile: &Tile) -> Work<'static> {
+        let engine = match self.places {
+            (Place::Video | Place::Managed, Place::Shared) => Engine::Download,
+            _ => Engine::Upload,
         };
-        let step =
-            move |tile| Work::Copy(engine, transfer(to.surface(&tile), from.surface(&tile), &tile));
-        (places.0 != Place::Pageable && places.1 != Place::Pageable)
-            .then(|| extent.tiles(LARGEST_STEP).map(step))
+        Work::Copy(engine, transfer(self.to.surface(tile), self.from.surface(tile), tile))
     }
 
     /// Queues the copy. On return a pageable source has been read, and a pageable destination
     /// written.
-    #[inline]
+    #[inline(always)]
     pub fn run(&self, context: &Context, stream: &Arc<Stream>) -> Result<()> {
         if !self.is_local_to(context) {
             return self.run_across(context, stream);
@@ -277,19 +285,21 @@ impl Copy {
             (Place::Shared, Place::Video) => LARGEST_PINNED_UPLOAD,
             _ => 0,
         };
-        if width <= largest_upload && (height, depth) == (1, 1) && self.to.window.is_none() {
-            let mut turn = stream.turn()?;
-            if self.places.0 == Place::Pageable || turn.is_clear() {
-                // SAFETY: the source is host memory: the registry or the caller of `new` says so.
-                let data = unsafe {
-                    std::slice::from_raw_parts(self.from.address as *const u8, width as usize)
-                };
-                return turn
-                    .push(&Work::Upload { address: self.to.address, data: Cow::Borrowed(data) })
-                    .map(drop);
-            }
+        let may_upload = width <= largest_upload && self.to.window.is_none();
+        let is_one_row = (height, depth) == (1, 1) && width <= LARGEST_STEP;
+        if !is_one_row || self.has_pageable_side() && !may_upload {
+            return self.run_in_steps(context, stream);
         }
-        self.run_in_steps(context, stream)
+        let mut turn = stream.turn()?;
+        let work = if may_upload && (self.places.0 == Place::Pageable || turn.is_clear()) {
+            let (source, bytes) = (self.from.address as *const u8, width as usize);
+            // SAFETY: the source is host memory: the registry or the caller of `new` says so.
+            let data = unsafe { std::slice::from_raw_parts(source, bytes) };
+            Work::Upload { address: self.to.address, data: Cow::Borrowed(data) }
+        } else {
+            self.step(&Tile { origin: [0; 3], width: width as u32, height: 1 })
+        };
+        turn.push(&work).map(drop)
     }
 
     pub(super) fn run_in_steps(&self, context: &Context, stream: &Arc<Stream>) -> Result<()> {

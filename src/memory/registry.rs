@@ -1,10 +1,12 @@
 //! Which allocation an address belongs to. All contexts and devices share one address space.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use parking_lot::RwLock;
+use parking_lot::{RwLock, RwLockWriteGuard};
 
 use super::ipc::Exported;
 use super::pool::Pool;
@@ -155,6 +157,28 @@ struct Registry {
 static REGISTRY: RwLock<Registry> =
     RwLock::new(Registry { live: BTreeMap::new(), freed: VecDeque::new(), last_id: 0 });
 
+/// Counts the times that an allocation may have been changed or removed.
+static REVISION: AtomicU64 = AtomicU64::new(0);
+
+/// A thread's latest finds, which spare a copy the lock and the search.
+struct Recent {
+    revision: u64,
+    found: [Option<Allocation>; 4],
+    oldest: usize,
+}
+
+thread_local! {
+    static RECENT: RefCell<Recent> =
+        const { RefCell::new(Recent { revision: 0, found: [None; _], oldest: 0 }) };
+}
+
+/// Takes the registry in order to change or remove allocations.
+fn revise() -> RwLockWriteGuard<'static, Registry> {
+    let registry = REGISTRY.write();
+    REVISION.store(REVISION.load(Ordering::Relaxed) + 1, Ordering::Release);
+    registry
+}
+
 pub fn insert(allocation: Allocation, backing: Backing) {
     let mut registry = REGISTRY.write();
     registry.last_id += 1;
@@ -171,7 +195,7 @@ pub fn remove_if(
     base: u64,
     may_remove: impl Fn(&Allocation) -> bool,
 ) -> Result<(Allocation, Backing)> {
-    let mut registry = REGISTRY.write();
+    let mut registry = revise();
     let removed = match registry.live.get_mut(&base).filter(|(found, _)| may_remove(found)) {
         Some((found, Backing::Opened { count: count @ 2.., .. })) => {
             *count -= 1;
@@ -198,7 +222,7 @@ pub(super) fn change_with_backing<T>(
     address: u64,
     change: impl FnOnce(&mut Allocation, &mut Backing) -> T,
 ) -> Result<T> {
-    let mut registry = REGISTRY.write();
+    let mut registry = revise();
     match registry.live.range_mut(..=address).next_back() {
         Some((_, (found, backing))) if address < found.end() => Ok(change(found, backing)),
         _ => Err(Error::InvalidValue),
@@ -219,12 +243,12 @@ pub(super) fn reopen(known: &Allocation) -> bool {
 
 /// For the allocations that start in `span`.
 pub(super) fn set_rights(span: Range<u64>, rights: Rights) {
-    REGISTRY.write().live.range_mut(span).for_each(|(_, (own, _))| own.rights = rights);
+    revise().live.range_mut(span).for_each(|(_, (own, _))| own.rights = rights);
 }
 
 pub fn free_all_of(context: Handle) {
     let doomed: Vec<_> =
-        REGISTRY.write().live.extract_if(.., |_, (own, _)| own.context == context).collect();
+        revise().live.extract_if(.., |_, (own, _)| own.context == context).collect();
     drop(doomed);
 }
 
@@ -238,7 +262,25 @@ pub(super) fn overlapping(start: u64, end: u64) -> Option<Allocation> {
 
 #[inline]
 pub fn find(address: u64) -> Option<Allocation> {
-    overlapping(address, address.checked_add(1)?)
+    RECENT.with_borrow_mut(|recent| {
+        // Read before the search, so that a change in between makes the result stale.
+        let revision = REVISION.load(Ordering::Acquire);
+        if recent.revision != revision {
+            *recent = Recent { revision, found: [None; _], oldest: 0 };
+        }
+        let holds = |own: &&Allocation| address.wrapping_sub(own.base) < own.bytes;
+        recent.found.iter().flatten().find(holds).copied().or_else(|| recent.search(address))
+    })
+}
+
+impl Recent {
+    #[inline(never)]
+    fn search(&mut self, address: u64) -> Option<Allocation> {
+        let found = overlapping(address, address.checked_add(1)?)?;
+        self.found[self.oldest] = Some(found);
+        self.oldest = (self.oldest + 1) % self.found.len();
+        Some(found)
+    }
 }
 
 /// The allocation at `address`, which must hold `bytes` from there on. `None` if there is none.

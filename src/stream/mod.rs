@@ -308,8 +308,10 @@ impl Turn<'_> {
 
     /// Whether a step queued now would have nothing to wait for.
     pub fn is_clear(&mut self) -> bool {
-        self.add_implicit_waits();
-        self.stream.last().is_reached() && self.state.waits.is_complete()
+        self.stream.last().is_reached() && {
+            self.add_implicit_waits();
+            self.state.waits.is_complete()
+        }
     }
 
     /// Turns the waits into a step, if there are any, and returns the end of the last step.
