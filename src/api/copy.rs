@@ -5,7 +5,7 @@ use super::graph::node::copy_task;
 use super::pointer::memory_type::{ARRAY, DEVICE, HOST, UNIFIED};
 use super::prelude::*;
 use crate::graph::NodeKind;
-use crate::memory::{Copy, Extent, Side};
+use crate::memory::{Copy, Extent, Row, Side};
 use crate::texture::Array;
 
 /// The stream of a call, and whether the call is one of the synchronous ones.
@@ -33,7 +33,6 @@ impl Mode {
 }
 
 /// `describe` gives the same copy as a graph's node shows it.
-#[inline(always)]
 fn copy(
     (to, from, extent): (Side, Side, Extent),
     mode: Mode,
@@ -52,6 +51,13 @@ fn copy(
 /// Each side is a memory type and an address.
 #[inline]
 pub(super) fn copy_linear(to: (u32, u64), from: (u32, u64), bytes: u64, mode: Mode) -> Result<()> {
+    if let Mode::Async(stream) = mode
+        && let (queue, false) = &stream.target()?
+        && let Some(row) = Row::find(&queue.context, to.1, from.1, bytes, from.0 == DEVICE)
+    {
+        // SAFETY: the caller of the entry point vouches for its host pointers.
+        return unsafe { row.run(queue.stream()) };
+    }
     let side = |(kind, at)| if kind == DEVICE { Side::device(at) } else { Side::any(at) };
     copy((side(to), side(from), Extent::linear(bytes)), mode, || Copy3d::linear(to, from, bytes))
 }

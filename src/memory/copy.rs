@@ -1,11 +1,11 @@
 //! Copies of one, two or three dimensions, between any two kinds of memory.
 
-use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Allocation, Keeper, Kind, Staging, covering};
+use super::{Allocation, Keeper, Kind, Row, Staging, covering};
+use crate::MIB;
 use crate::context::Context;
 use crate::device::attributes::LARGEST_PITCH;
 use crate::error::{Error, Result};
@@ -13,13 +13,9 @@ use crate::handle::Handle;
 use crate::hw::{Access, Engine, Memory, Surface, Transfer, Window};
 use crate::marker::{Point, WaitPolicy};
 use crate::stream::{Stream, Work};
-use crate::{KIB, MIB};
 
 /// The most that one step of a copy engine moves.
 pub(super) const LARGEST_STEP: u64 = 1024 * MIB;
-/// Pinned data up to this size goes in the pushbuffer if nothing precedes it, as it may then be
-/// read at once. That spares the next kernel a wait for another channel.
-const LARGEST_PINNED_UPLOAD: u64 = 24 * KIB;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(C)]
@@ -104,7 +100,7 @@ impl Side {
     }
 
     /// Checks that `extent`, which is not empty, fits. Returns the allocation unless it is pageable.
-    #[inline(always)]
+    #[inline]
     pub(super) fn locate(&self, extent: &Extent, access: Access) -> Result<Option<Allocation>> {
         let rows_fit =
             extent.height == 1 || (extent.width..=LARGEST_PITCH.into()).contains(&self.pitch);
@@ -141,7 +137,7 @@ impl Side {
     }
 
     /// Checks the side as `locate` does. Also tells whether the CPU may watch it.
-    #[inline(always)]
+    #[inline]
     fn place(&self, extent: &Extent, access: Access) -> Result<(Place, Option<Keeper>, bool)> {
         if self.window.is_some() {
             let keeper = Keeper::private(&*Context::get(self.array_context)?);
@@ -166,12 +162,23 @@ pub(super) enum Place {
 }
 
 impl Place {
-    fn of(allocation: &Allocation, access: Access) -> Self {
+    #[inline]
+    pub(super) fn of(allocation: &Allocation, access: Access) -> Self {
         match allocation.kind {
             Kind::Managed => Self::Managed,
             _ if allocation.is_open_to_cpu(access) => Self::Shared,
             _ => Self::Video,
         }
+    }
+}
+
+/// The copy engine for a source and a destination. `None` if one is pageable.
+#[inline]
+pub(super) fn engine_for(places: (Place, Place)) -> Option<Engine> {
+    match places {
+        (Place::Pageable, _) | (_, Place::Pageable) => None,
+        (Place::Video | Place::Managed, Place::Shared) => Some(Engine::Download),
+        _ => Some(Engine::Upload),
     }
 }
 
@@ -193,7 +200,7 @@ impl Copy {
     ///
     /// # Safety
     /// A side that the driver does not know must be the program's memory whenever the copy is run.
-    #[inline(always)]
+    #[inline]
     pub unsafe fn new(mut to: Side, mut from: Side, mut extent: Extent) -> Result<Option<Self>> {
         if extent.is_empty() {
             return Ok(None);
@@ -253,53 +260,25 @@ impl Copy {
 
     /// The steps of a copy for a GPU that has it within reach. `None` if a side is pageable.
     pub fn steps(&self) -> Option<impl Iterator<Item = Work<'static>> + use<>> {
-        let copy = *self;
-        let steps = || self.extent.tiles(LARGEST_STEP).map(move |tile| copy.step(&tile));
-        (!self.has_pageable_side()).then(steps)
-    }
-
-    #[inline]
-    fn has_pageable_side(&self) -> bool {
-        self.places.0 == Place::Pageable || self.places.1 == Place::Pageable
-    }
-
-    #[inline]
-    fn step(&self, tile: &Tile) -> Work<'static> {
-        let engine = match self.places {
-            (Place::Video | Place::Managed, Place::Shared) => Engine::Download,
-            _ => Engine::Upload,
-        };
-        Work::Copy(engine, transfer(self.to.surface(tile), self.from.surface(tile), tile))
+        let Self { to, from, extent, places, .. } = *self;
+        let engine = engine_for(places)?;
+        let step =
+            move |tile| Work::Copy(engine, transfer(to.surface(&tile), from.surface(&tile), &tile));
+        Some(extent.tiles(LARGEST_STEP).map(step))
     }
 
     /// Queues the copy. On return a pageable source has been read, and a pageable destination
     /// written.
-    #[inline(always)]
+    #[inline]
     pub fn run(&self, context: &Context, stream: &Arc<Stream>) -> Result<()> {
         if !self.is_local_to(context) {
             return self.run_across(context, stream);
         }
-        let Extent { width, height, depth } = self.extent;
-        let largest_upload = match self.places {
-            (Place::Pageable, Place::Video) => Work::LARGEST_UPLOAD as u64,
-            (Place::Shared, Place::Video) => LARGEST_PINNED_UPLOAD,
-            _ => 0,
-        };
-        let may_upload = width <= largest_upload && self.to.window.is_none();
-        let is_one_row = (height, depth) == (1, 1) && width <= LARGEST_STEP;
-        if !is_one_row || self.has_pageable_side() && !may_upload {
-            return self.run_in_steps(context, stream);
-        }
-        let mut turn = stream.turn()?;
-        let work = if may_upload && (self.places.0 == Place::Pageable || turn.is_clear()) {
-            let (source, bytes) = (self.from.address as *const u8, width as usize);
-            // SAFETY: the source is host memory: the registry or the caller of `new` says so.
-            let data = unsafe { std::slice::from_raw_parts(source, bytes) };
-            Work::Upload { address: self.to.address, data: Cow::Borrowed(data) }
-        } else {
-            self.step(&Tile { origin: [0; 3], width: width as u32, height: 1 })
-        };
-        turn.push(&work).map(drop)
+        let Self { to, from, extent: Extent { width, height, depth }, places, .. } = *self;
+        let is_one_row = (height, depth) == (1, 1) && to.window.is_none() && from.window.is_none();
+        let row = is_one_row.then(|| Row::new(to.address, from.address, width, places)).flatten();
+        // SAFETY: the caller of `new` vouches for a pageable source.
+        row.map_or_else(|| self.run_in_steps(context, stream), |row| unsafe { row.run(stream) })
     }
 
     pub(super) fn run_in_steps(&self, context: &Context, stream: &Arc<Stream>) -> Result<()> {

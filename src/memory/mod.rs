@@ -3,6 +3,7 @@
 mod copy;
 mod copy_across;
 mod copy_later;
+mod copy_row;
 mod extents;
 mod fill;
 mod heap;
@@ -18,6 +19,7 @@ pub mod virtual_memory;
 
 pub use self::copy::{Copy, Extent, Side};
 pub use self::copy_across::in_order_with;
+pub use self::copy_row::Row;
 pub use self::extents::Extents;
 pub use self::fill::Fill;
 pub use self::heap::{Heap, Piece};

@@ -164,12 +164,12 @@ static REVISION: AtomicU64 = AtomicU64::new(0);
 struct Recent {
     revision: u64,
     found: [Option<Allocation>; 4],
-    oldest: usize,
+    newest: usize,
 }
 
 thread_local! {
     static RECENT: RefCell<Recent> =
-        const { RefCell::new(Recent { revision: 0, found: [None; _], oldest: 0 }) };
+        const { RefCell::new(Recent { revision: 0, found: [None; _], newest: 0 }) };
 }
 
 /// Takes the registry in order to change or remove allocations.
@@ -260,26 +260,39 @@ pub(super) fn overlapping(start: u64, end: u64) -> Option<Allocation> {
     (start < allocation.end()).then_some(*allocation)
 }
 
-#[inline]
 pub fn find(address: u64) -> Option<Allocation> {
-    RECENT.with_borrow_mut(|recent| {
-        // Read before the search, so that a change in between makes the result stale.
-        let revision = REVISION.load(Ordering::Acquire);
-        if recent.revision != revision {
-            *recent = Recent { revision, found: [None; _], oldest: 0 };
-        }
-        let holds = |own: &&Allocation| address.wrapping_sub(own.base) < own.bytes;
-        recent.found.iter().flatten().find(holds).copied().or_else(|| recent.search(address))
-    })
+    inspect(address, |found| found.copied())
+}
+
+/// Shows `look` the allocation that holds `address`. It may not look up another.
+#[inline(always)]
+pub(super) fn inspect<T>(address: u64, look: impl FnOnce(Option<&Allocation>) -> T) -> T {
+    RECENT.with_borrow_mut(|recent| look(recent.find(address)))
 }
 
 impl Recent {
+    #[inline(always)]
+    fn find(&mut self, address: u64) -> Option<&Allocation> {
+        let is_current = self.revision == REVISION.load(Ordering::Acquire);
+        let holds = |own: Option<&Allocation>| {
+            own.is_some_and(|own| is_current && address.wrapping_sub(own.base) < own.bytes)
+        };
+        match self.found.iter().map(Option::as_ref).position(holds) {
+            Some(place) => self.found[place].as_ref(),
+            None => self.search(address),
+        }
+    }
+
     #[inline(never)]
-    fn search(&mut self, address: u64) -> Option<Allocation> {
+    fn search(&mut self, address: u64) -> Option<&Allocation> {
+        // Read before the search, so that a change in between makes the result stale.
+        let revision = REVISION.load(Ordering::Acquire);
+        if self.revision != revision {
+            (self.revision, self.found) = (revision, [None; _]);
+        }
         let found = overlapping(address, address.checked_add(1)?)?;
-        self.found[self.oldest] = Some(found);
-        self.oldest = (self.oldest + 1) % self.found.len();
-        Some(found)
+        self.newest = (self.newest + 1) % self.found.len();
+        Some(self.found[self.newest].insert(found))
     }
 }
 

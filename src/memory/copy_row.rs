@@ -1,0 +1,86 @@
+//! The common copy: one run of bytes, which takes one step.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::Location;
+use super::copy::{LARGEST_STEP, Place, engine_for};
+use super::registry::inspect;
+use crate::KIB;
+use crate::context::Context;
+use crate::error::Result;
+use crate::hw::{Access, Engine, Surface, Transfer};
+use crate::stream::{Stream, Work};
+
+/// Pinned data up to this size goes in the pushbuffer if nothing precedes it, as it may then be
+/// read at once. That spares the next kernel a wait for another channel.
+const LARGEST_PINNED_UPLOAD: u64 = 24 * KIB;
+
+pub struct Row {
+    to: u64,
+    from: u64,
+    bytes: u32,
+    /// `None` for a pageable source, which goes in the pushbuffer.
+    engine: Option<Engine>,
+    may_upload: bool,
+}
+
+impl Row {
+    /// For a valid copy between `places` that the context's own GPU has. `None` if it takes more
+    /// than one step.
+    #[inline]
+    pub(super) fn new(to: u64, from: u64, bytes: u64, places: (Place, Place)) -> Option<Self> {
+        let may_upload = match places {
+            (Place::Pageable, Place::Video) => bytes <= Work::LARGEST_UPLOAD as u64,
+            (Place::Shared, Place::Video) => bytes <= LARGEST_PINNED_UPLOAD,
+            _ => false,
+        };
+        let engine = engine_for(places).filter(|_| bytes <= LARGEST_STEP);
+        let row = Self { to, from, bytes: bytes as u32, engine, may_upload };
+        (may_upload || engine.is_some()).then_some(row)
+    }
+
+    /// A short cut past `Copy::new`. `None` leaves whatever is unusual or wrong to that.
+    #[inline]
+    pub fn find(
+        context: &Context,
+        to: u64,
+        from: u64,
+        bytes: u64,
+        is_from_device: bool,
+    ) -> Option<Self> {
+        let place = |address: u64, access| {
+            inspect(address, |found| {
+                let Some(found) = found else { return Some(Place::Pageable) };
+                let is_plain = bytes <= found.end() - address
+                    && found.device == context.device
+                    && found.rights.allow(Location::Device(context.device), access);
+                is_plain.then(|| Place::of(found, access))
+            })
+        };
+        let places = (place(from, Access::ReadOnly)?, place(to, Access::ReadWrite)?);
+        let may_be_pageable = !is_from_device && from != 0 && from.checked_add(bytes).is_some();
+        let is_valid = bytes > 0 && (places.0 != Place::Pageable || may_be_pageable);
+        Self::new(to, from, bytes, places).filter(|_| is_valid)
+    }
+
+    /// # Safety
+    /// A source that the driver does not know must be the program's memory.
+    #[inline]
+    pub unsafe fn run(&self, stream: &Arc<Stream>) -> Result<()> {
+        let mut turn = stream.turn()?;
+        let work = match self.engine.filter(|_| !(self.may_upload && turn.is_clear())) {
+            Some(engine) => {
+                let (to, from) = (Surface::linear(self.to), Surface::linear(self.from));
+                Work::Copy(engine, Transfer { from, to, width: self.bytes, height: 1 })
+            }
+            None => {
+                let (source, bytes) = (self.from as *const u8, self.bytes as usize);
+                // SAFETY: the source is host memory: the registry or the caller says so.
+                let data = unsafe { std::slice::from_raw_parts(source, bytes) };
+                Work::Upload { address: self.to, data: Cow::Borrowed(data) }
+            }
+        };
+        turn.push(&work).map(drop)
+    }
+}
