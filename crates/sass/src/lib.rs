@@ -44,5 +44,5 @@ pub use code::CodeCache;
 pub use decode::Operand;
 pub use fault::{Fault, FaultKind, Space};
 pub use grid::{CONSTANT_BANKS, DescriptorPool, Grid, LOCAL_WINDOW_BYTES, SHARED_WINDOW_BYTES};
-pub use isa::{Description, describe, global_timer_ns};
-pub use memory::{Access, Memory, MemoryFault, Span};
+pub use isa::{Description, Operation, describe, global_timer_ns};
+pub use memory::{Access, Memory, MemoryFault, Message, Span};

@@ -98,7 +98,7 @@ impl LocalMemory {
 pub struct Machine<'a> {
     pub grid: &'a Grid,
     pub block: BlockId,
-    memory: &'a dyn Memory,
+    pub memory: &'a dyn Memory,
     shared: &'a mut SharedMemory,
     /// Recent spans for each kind of access, the latest first.
     tlb: [[Span; TLB_ENTRIES]; 3],

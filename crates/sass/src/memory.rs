@@ -4,6 +4,8 @@
 //! given only until [`Cluster::run`](crate::Cluster::run) returns, so mappings may change between
 //! turns without notice.
 
+use crate::isa::Operation;
+
 /// Why an address is being translated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -43,6 +45,19 @@ pub enum MemoryFault {
     Denied,
 }
 
+/// A reduction aimed at a unit of the chip, where there is no memory.
+#[derive(Clone, Copy, Debug)]
+pub struct Message {
+    /// Where it was sent.
+    pub address: u64,
+    /// The reduction's operator.
+    pub operation: Operation,
+    /// The size of the operand.
+    pub bytes: u32,
+    /// One lane's operand.
+    pub operand: u128,
+}
+
 /// A GPU address space.
 ///
 /// # Safety
@@ -52,4 +67,9 @@ pub enum MemoryFault {
 pub unsafe trait Memory {
     /// Finds the span around `address`, all of which allows `access`.
     fn translate(&self, address: u64, access: Access) -> Result<Span, MemoryFault>;
+
+    /// Offers a reduction whose address could not be translated. Whether something took it.
+    fn post(&self, _: Message) -> bool {
+        false
+    }
 }

@@ -1,11 +1,11 @@
 //! A GPU's view of one virtual address space. Every access by a channel or a kernel comes through here.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::{Arc, RwLock};
 
-use sass::{Access, CodeCache, MemoryFault, Span};
+use sass::{Access, CodeCache, MemoryFault, Message, Span};
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::memory::{Memory, Place};
@@ -37,6 +37,8 @@ pub struct Extent {
 pub struct AddressSpace {
     /// By first address; never overlapping.
     mappings: RwLock<BTreeMap<u64, Mapping>>,
+    /// The addresses at which kernels reach the grid scheduler.
+    scheduler_windows: RwLock<BTreeSet<u64>>,
     pub code: CodeCache,
 }
 
@@ -53,7 +55,13 @@ impl AddressSpace {
         );
     }
 
+    pub fn map_scheduler(&self, address: u64) {
+        self.scheduler_windows.write().expect("no panic under this lock").insert(address);
+    }
+
     pub fn unmap(&self, range: Range<u64>) {
+        let mut windows = self.scheduler_windows.write().expect("no panic under this lock");
+        windows.retain(|address| !range.contains(address));
         cut(&mut self.mappings.write().expect("no panic under this lock"), &range);
     }
 
@@ -169,11 +177,13 @@ fn cut(mappings: &mut BTreeMap<u64, Mapping>, range: &Range<u64>) {
 pub struct TurnView<'a> {
     space: &'a AddressSpace,
     touched: RefCell<BTreeMap<*const Memory, Arc<Memory>>>,
+    /// What the kernel has sent to the grid scheduler.
+    pub messages: RefCell<Vec<Message>>,
 }
 
 impl<'a> TurnView<'a> {
     pub fn new(space: &'a AddressSpace) -> Self {
-        Self { space, touched: RefCell::default() }
+        Self { space, touched: RefCell::default(), messages: RefCell::default() }
     }
 }
 
@@ -186,5 +196,12 @@ unsafe impl sass::Memory for TurnView<'_> {
         let host = mapping.memory.pointer(mapping.offset, len);
         self.touched.borrow_mut().insert(Arc::as_ptr(&mapping.memory), mapping.memory);
         Ok(Span { base, len, host })
+    }
+
+    fn post(&self, message: Message) -> bool {
+        let windows = self.space.scheduler_windows.read().expect("no panic under this lock");
+        let is_heard = windows.contains(&message.address);
+        self.messages.borrow_mut().extend(is_heard.then_some(message));
+        is_heard
     }
 }

@@ -13,11 +13,12 @@ use crate::decode::{Decoder, PRED_OUT, SLOT_B, SLOT_C};
 use crate::fault::Space;
 use crate::lanes::{ALL, each};
 use crate::machine::Machine;
-use crate::memory::Access;
+use crate::memory::{Access, Message};
 use crate::numeric::{Format, Rounding, add_to_odd, min_max};
 use crate::registers::{PredDst, Reg, Registers};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// What an atomic or a reduction computes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
     Add,
     Min,
@@ -236,14 +237,20 @@ impl Atomic {
         Box::new(move |warp, machine| {
             let mut done = ALL;
             for lane in each(warp.registers.enabled) {
-                if self.refuses(machine, self.address.of(&warp.registers, lane)) {
+                let address = self.address.of(&warp.registers, lane);
+                if self.refuses(machine, address) {
                     done &= !(1 << lane);
                     continue;
                 }
-                let target =
-                    self.address.locate((warp, machine), lane, update.bytes, Access::Atomic)?;
+                let Update { operation, bytes, .. } = update;
+                let target = self.address.locate((warp, machine), lane, bytes, Access::Atomic);
                 let r = &mut warp.registers;
                 let operand = self.operand.map_or(1, |reg| lane_value(r, reg, words, lane));
+                let message = Message { address, operation, bytes, operand };
+                let target = match target {
+                    Err(_) if self.dst == Reg::DISCARD && machine.memory.post(message) => continue,
+                    other => other?,
+                };
                 // SAFETY: `locate` checked the pointer.
                 let old =
                     unsafe { update.apply(target, operand, lane_value(r, self.swap, words, lane)) };

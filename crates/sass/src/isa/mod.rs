@@ -23,6 +23,7 @@ mod tensor_copy;
 mod texture;
 mod warpgroup;
 
+pub use atomic::Operation;
 pub use system::global_timer_ns;
 
 use crate::decode::{Decoder, HAS_UNIFORM, Operand};

@@ -10,9 +10,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use sass::{Cluster, Grid, Turn};
+use sass::{Cluster, Grid, Message, Turn};
 
-use super::scheduler::Launch;
+use super::scheduler::{Launch, Origin};
 use crate::space::{AddressSpace, TurnView};
 
 /// How long a worker stays away from the front end.
@@ -59,6 +59,8 @@ pub struct Task {
     resident: Option<Resident>,
     /// Warp instructions executed in the slice.
     pub instructions: u64,
+    /// What they sent to the scheduler.
+    pub messages: Vec<Message>,
 }
 
 struct Resident {
@@ -100,6 +102,7 @@ impl Task {
             let before = resident.cluster.executed();
             let turn = resident.cluster.run(&view, &space.code, BUDGET);
             self.instructions += resident.cluster.executed() - before;
+            self.messages.append(&mut view.messages.borrow_mut());
             match turn {
                 Ok(Turn::Finished) => {
                     *spare = self.resident.take().map(|resident| resident.cluster)
@@ -190,7 +193,14 @@ impl Grids {
             work: grid.work.clone(),
             resident: if admits { None } else { grid.parked.pop_front() },
             instructions: 0,
+            messages: Vec::new(),
         })
+    }
+
+    /// `None` if the task's grid has been cancelled.
+    pub fn origin(&self, task: &Task) -> Option<Origin> {
+        let grid = self.running.iter().find(|grid| Arc::ptr_eq(&grid.work, &task.work))?;
+        Some(grid.launch.origin())
     }
 
     pub fn give_back(&mut self, task: Task, outcome: Outcome) -> Option<Ended> {

@@ -234,6 +234,15 @@ impl Hardware {
     /// Takes back a task that a worker has run.
     pub fn end_turn(&mut self, task: Task, outcome: Outcome) {
         self.common.counts.instructions += task.instructions;
+        for &message in &task.messages {
+            let Some(origin) = self.common.grids.origin(&task) else { break };
+            let group =
+                self.groups.get_mut(&origin.channel.group).expect("its grids go with a group");
+            if let Err(fault) = group.context.receive(message, origin, &mut self.common) {
+                group.record(&fault, &mut self.common);
+                group.fail(fault, &mut self.common);
+            }
+        }
         if let Some(ended) = self.common.grids.give_back(task, outcome) {
             let group = self
                 .groups

@@ -12,14 +12,15 @@ use std::time::Instant;
 use nv_abi::class::engine;
 use nv_abi::compute::{self, send_signaling_pcas2_b as pcas};
 use nv_abi::qmd::{self, Qmd, dependent_action};
+use sass::Message;
 use zerocopy::IntoBytes;
 
 use super::fault::{Doing, Fault, refuse_managed};
 use super::registers::Registers;
 use super::semaphore::{Operation, Release};
 use super::{ChannelId, Common, GroupId, Signal, launch};
-use crate::chip;
 use crate::space::AddressSpace;
+use crate::{chip, trace};
 
 /// The word that holds both `HW_ONLY` fields.
 const STATE_WORD: usize = qmd::HW_ONLY_DEPENDENCE_COUNTER.lo as usize / 32;
@@ -79,6 +80,12 @@ pub struct Launch {
     not_before: Option<Instant>,
     /// The first and last address of the local memory that it was started with.
     pub local_memory: Option<[u64; 2]>,
+}
+
+impl Launch {
+    pub fn origin(&self) -> Origin {
+        Origin { channel: self.channel, subcontext: self.subcontext }
+    }
 }
 
 impl fmt::Display for Launch {
@@ -222,6 +229,23 @@ impl Context {
         Ok(())
     }
 
+    /// A running kernel signals a QMD, as those of NVIDIA's graphs do. The two words that it adds
+    /// are the operands of the PCAS methods.
+    pub fn receive(
+        &mut self,
+        message: Message,
+        origin: Origin,
+        common: &mut Common,
+    ) -> Result<(), Fault> {
+        if (message.operation, message.bytes) != (sass::Operation::Add, 8) {
+            return Err(Fault::class(format!("the model lacks the scheduler's {message:x?}")));
+        }
+        let [pointer, action, ..]: [u32; 4] = zerocopy::transmute!(message.operand);
+        let address = u64::from(pointer) << compute::QMD_ADDRESS_SHIFT;
+        trace::line(|| format!("  a kernel signals QMD {address:x} with action {action:x}"));
+        self.signal(address, Action::of_pcas(action)?, origin, common)
+    }
+
     /// A grid that may overlap the one before it is held until that one has ended, which it must allow.
     fn waits_on_latch(&self, launch: &Launch) -> bool {
         let latch = Some(qmd::WAIT_ON_LATCH_ID.get(&launch.qmd));
@@ -308,13 +332,12 @@ impl Context {
                 common.signals.push((self.gpu, Signal::Interrupt { engine: engine::GRAPHICS }));
             }
         }
-        let origin = Origin { channel: launch.channel, subcontext: launch.subcontext };
         for i in (0..qmd::DEPENDENTS).filter(|&i| qmd::DEPENDENT_QMD_ENABLE[i].is_set(&words)) {
             let address = qmd::DEPENDENT_QMD_POINTER[i].get(&words) << compute::QMD_ADDRESS_SHIFT;
             self.signal(
                 address,
                 Action::of_dependent(qmd::DEPENDENT_QMD_ACTION[i].get(&words))?,
-                origin,
+                launch.origin(),
                 common,
             )?;
         }

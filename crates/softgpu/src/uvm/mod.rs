@@ -174,8 +174,10 @@ impl VaSpace {
             }),
             MAP_DYNAMIC_PARALLELISM_REGION => {
                 with(params, |p: &mut MapDynamicParallelismRegion| {
-                    self.page_tables(&p.gpu_uuid)?;
-                    self.add_range(p.base, p.length, Use::SchedulerWindow)
+                    let (_, tables) = self.page_tables(&p.gpu_uuid)?;
+                    self.add_range(p.base, p.length, Use::SchedulerWindow)?;
+                    tables.map_scheduler(p.base);
+                    Ok(())
                 })
             }
             UNMAP_EXTERNAL => with(params, |p| self.unmap_external(p)),

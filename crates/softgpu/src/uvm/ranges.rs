@@ -36,7 +36,7 @@ pub enum Use {
         offset: u64,
     },
     SemaphorePool(Arc<Memory>),
-    /// Where kernels would write to launch others. The model maps nothing there.
+    /// Where kernels write to launch others.
     SchedulerWindow,
     ContextBuffers(GroupId),
 }
