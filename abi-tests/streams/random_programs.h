@@ -50,6 +50,8 @@ static void queue_operation(struct program *p, CUstream stream, uint32_t to, uin
         stir_on_host(replay + to);
         return;
     case 1: /* By way of video memory, on each engine in turn. */
+        /* NVIDIA's driver overlooks an implicit wait here, as upload_order.c shows. */
+        MUST(cuStreamWaitEvent(stream, p->last_use[from], 0));
         MUST(cuMemcpyHtoDAsync(scratch, (void *)other, 4, stream));
         MUST(cuMemcpyDtoDAsync(scratch + 4, scratch, 4, stream));
         other = scratch + 4;
