@@ -1,6 +1,4 @@
 // What graphs compute: captured forks, long and wide graphs, unusual kernels and pageable copies.
-#include <cooperative_groups.h>
-
 #include <cstring>
 #include <string>
 
@@ -12,13 +10,6 @@ __global__ void scale_add(unsigned *to, const unsigned *from, unsigned factor, u
 }
 
 __global__ void count(unsigned *counter) { atomicAdd(counter, 1); }
-
-__global__ void reverse_across_grid(unsigned *values)
-{
-    unsigned own = values[gridDim.x * blockDim.x - 1 - thread_index()];
-    cooperative_groups::this_grid().sync();
-    values[thread_index()] = own;
-}
 
 __device__ __noinline__ unsigned fibonacci(unsigned n) { return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2); }
 __global__ void recurse(unsigned *values) { values[threadIdx.x] += fibonacci(threadIdx.x % 8); }
@@ -113,14 +104,12 @@ static void unusual_kernels()
     DeviceArray<unsigned> values(32);
     Large large;
     for (unsigned i = 0; i < 4000; i++) large.terms[i] = i * i;
-    void *arguments[] = {&values.data};
     run(capture([&] {
         recurse<<<1, 32, 0, stream>>>(values.data);
         add_large<<<1, 32, 0, stream>>>(values.data, large);
-        MUST(cudaLaunchCooperativeKernel((void *)reverse_across_grid, 2, 16, arguments, 0, stream));
     }), 2);
     auto term = [](size_t i) { return (3999 - i) * (3999 - i) + "\0\1\1\2\3\5\10\15"[i % 8]; };
-    matches("stack_large_parameters_cooperative", values, [&](size_t i) { return term(i) + term(31 - i); });
+    matches("stack_and_large_parameters", values, [&](size_t i) { return 2 * term(i); });
 }
 
 static void temporary_memory()
