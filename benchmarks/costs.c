@@ -43,12 +43,14 @@ static void must(CUresult status, const char *call)
     exit(1);
 }
 
-static double microseconds(void)
+static double microseconds_of(clockid_t clock)
 {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return now.tv_sec * 1e6 + now.tv_nsec / 1e3;
 }
+
+static double microseconds(void) { return microseconds_of(CLOCK_MONOTONIC); }
 
 /* ---- Starting up ---- */
 
@@ -294,6 +296,30 @@ static double signal_to_start(void)
     return median(times, batches);
 }
 
+static void *open_later(void *gate)
+{
+    nanosleep(&(struct timespec){.tv_nsec = 500000000}, NULL);
+    *(volatile unsigned *)gate = 1;
+    return NULL;
+}
+
+/* The share of a core that the waiting thread takes. */
+static double blocking_wait(void)
+{
+    CUevent done;
+    pthread_t opener;
+    *(volatile unsigned *)pinned = 0;
+    MUST(cuEventCreate(&done, CU_EVENT_BLOCKING_SYNC));
+    MUST(cuStreamWaitValue32(streams[0], (uintptr_t)pinned, 1, CU_STREAM_WAIT_VALUE_EQ));
+    MUST(cuEventRecord(done, streams[0]));
+    pthread_create(&opener, NULL, open_later, pinned);
+    double began = microseconds(), used = microseconds_of(CLOCK_THREAD_CPUTIME_ID);
+    MUST(cuEventSynchronize(done));
+    double share = (microseconds_of(CLOCK_THREAD_CPUTIME_ID) - used) / (microseconds() - began);
+    pthread_join(opener, NULL);
+    return 100 * share;
+}
+
 static double words_per_launch(void)
 {
     launch_and_wait(0);
@@ -331,6 +357,7 @@ static const struct row rows[] = {
     HOST("graph-1000", "launch a graph of 1,000 kernels", launch_chain, 8, 1, long_chain),
     WAITS("launch-wait", "launch, then synchronise", launch_and_wait, 50),
     {"user-event", "us", "user event to kernel start", signal_to_start, .needs_gpu = 1},
+    {"blocking-wait", "%", "share of a core in a blocking wait", blocking_wait, .needs_gpu = 1},
     WAITS("download-64-pageable", "64-byte download, pageable", download_small_pageable, 50),
     WAITS("upload-large", "64 MiB upload, pinned", upload_large, 1),
     WAITS("upload-large-pageable", "64 MiB upload, pageable", upload_large_pageable, 1),
