@@ -46,8 +46,8 @@ impl fmt::Display for Owner {
     }
 }
 
-// Aligned so that threads with streams of their own share no cache line.
-#[repr(align(64))]
+// Aligned so that threads with streams of their own share no pair of cache lines.
+#[repr(align(128))]
 pub struct Timeline {
     line: &'static Line,
     issued: AtomicU64,

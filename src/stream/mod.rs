@@ -80,6 +80,8 @@ impl Default for SyncDomains {
     }
 }
 
+// Aligned so that threads with streams of their own share no pair of cache lines.
+#[repr(align(128))]
 pub struct Stream {
     pub id: u64,
     pub role: Role,
