@@ -9,7 +9,7 @@ import shlex
 import sys
 import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from pathlib import Path
 
@@ -95,7 +95,15 @@ def execute(
         )
     # Samples look for their data, and start copies of themselves, relative to this name.
     command = [*bed.launcher(driver), f"./{path.name}", *shlex.split(sample.arguments)]
-    return process.run(command, cwd=path.parent, env=env, timeout=timeout)
+    before = versions(path.parent)
+    outcome = process.run(command, cwd=path.parent, env=env, timeout=timeout)
+    # A sample that checks the files it wrote would also accept those of an earlier run.
+    written = sorted(name for name, _ in versions(path.parent) - before)
+    return replace(outcome, stdout=outcome.stdout + "".join(f"\nwrote {name}" for name in written))
+
+
+def versions(folder: Path) -> set[tuple[str, int]]:
+    return {(path.name, path.stat().st_mtime_ns) for path in folder.iterdir() if path.is_file()}
 
 
 def parse_options() -> argparse.Namespace:

@@ -72,6 +72,12 @@ class Samples(InFolder):
             self.assertRegex(table, f"\n{name} .* {verdict}")
         self.assertTrue(table.endswith("2 passed, 5 failed\n"))
 
+    def test_the_files_of_an_earlier_run_prove_nothing(self):
+        self.sample("segmentationTreeThrust", "ls level_* || touch level_00.ppm level_09.ppm")
+        command = (ROOT / "scripts/run-samples", self.folder, "--gpu", "soft", "--from", BUILD)
+        run(*command)
+        self.assertIn("did not print", run(*command, status=1).stdout)
+
     def test_an_expected_failure_is_no_failure(self):
         sample = samples.Sample("s", "1", "", "", "", "a reason")
         verdict = samples.judge(sample, Driver.FERRULE, process.Outcome("", "", 2, 0))

@@ -9,7 +9,7 @@ use super::{ROWS, Row};
 const REASONS: [(&[&str], &str); 11] = [
     (&["cuGL", "cuEGL", "cuVDPAU", "cuGraphics"], "graphics interop"),
     (&["External", "NvSci", "GetLuid"], "memory and semaphores of other APIs"),
-    (&["Coredump", "Checkpoint", "cuLogs"], "debugger and tool interfaces"),
+    (&["Coredump", "Checkpoint", "cuLogs", "Profiler"], "debugger and tool interfaces"),
     (&["Green", "DevResource", "DevSmResource"], "green contexts"),
     (&["Multicast"], "NVLink multicast"),
     (&["TexRef", "SurfRef"], "texture and surface references"),

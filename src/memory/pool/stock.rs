@@ -142,7 +142,7 @@ mod tests {
             let overlap = |a: &Range<u64>, b: &Range<u64>| a.start < b.end && b.start < a.end;
             let timelines = [0; 3].map(Timeline::on_heap);
             let mut stock = Stock::new(512 * CHUNK_BYTES);
-            let (mut chunks, mut live) = (BTreeSet::new(), Vec::<Range<u64>>::new());
+            let (mut chunks, mut live) = (BTreeSet::new(), Vec::<(Range<u64>, usize)>::new());
             let mut freed = Vec::<(Range<u64>, Point)>::new();
             for (action, n, size) in steps {
                 let (stream, timeline, bytes) = (n as u64, timelines[n], size * MIB);
@@ -156,12 +156,14 @@ mod tests {
                             range.start
                         });
                         let range = start..start + bytes;
-                        prop_assert!(!live.iter().any(|other| overlap(other, &range)));
+                        prop_assert!(!live.iter().any(|(other, _)| overlap(other, &range)));
                         prop_assert!(freed.iter().all(|(other, point)| point.is_on(timeline) || !overlap(other, &range)));
-                        live.push(range);
+                        live.push((range, n));
                     }
                     1 if !live.is_empty() => {
-                        let range = live.swap_remove(size as usize % live.len());
+                        // Another stream may free it only after waiting for this one.
+                        let (range, n) = live.swap_remove(size as usize % live.len());
+                        let (stream, timeline) = (n as u64, timelines[n]);
                         timeline.last().next().issue();
                         stock.give(range.clone(), stream, &timeline.last().into());
                         freed.push((range, timeline.last()));
@@ -174,10 +176,10 @@ mod tests {
                         }
                     }
                 }
-                let in_use = live.iter().chain(freed.iter().filter(|(_, point)| !point.is_reached()).map(|(range, _)| range));
+                let in_use = live.iter().map(|(range, _)| range).chain(freed.iter().filter(|(_, point)| !point.is_reached()).map(|(range, _)| range));
                 prop_assert!(in_use.flat_map(chunks_of).all(|start| chunks.contains(&start)));
             }
-            live.into_iter().for_each(|range| stock.give(range, 0, &Marker::default()));
+            live.into_iter().for_each(|(range, _)| stock.give(range, 0, &Marker::default()));
             timelines.iter().for_each(|timeline| timeline.last().reach());
             stock.sweep();
             prop_assert_eq!(stock.remove_chunks(usize::MAX).len(), chunks.len());
