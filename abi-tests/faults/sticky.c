@@ -2,6 +2,7 @@
 // test: faults
 // test: not-comparable NVIDIA's driver reports faults through its trap handler
 // test: stderr in kernel "stir" on stream \d+
+// test: stderr in the kernels of a graph on stream \d+
 // test: stderr is 16 bytes inside a freed allocation of 4194304 bytes
 // test: stderr is 8 bytes past the end of an allocation of 4194304 bytes
 #include "case.h"
@@ -58,6 +59,27 @@ CASE(past_the_end)
     result("synchronize", verdict());
     result("destroy", cuCtxDestroy(context));
     MUST(cuCtxCreate(&context, NULL, 0, 0));
+    works_again();
+}
+
+CASE(in_a_graph)
+{
+    CUgraph graph;
+    CUgraphExec exec;
+    CUcontext context = start();
+    CUstream stream = new_stream(0);
+    CUdeviceptr cells[] = {device_memory(4), 16, device_memory(4)};
+    MUST(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    for (int i = 0; i < 3; i++) MUST(stir(stream, cells[i]));
+    MUST(cuStreamEndCapture(stream, &graph));
+    MUST(cuGraphInstantiate(&exec, graph, 0));
+    MUST(cuGraphLaunch(exec, stream));
+    result("synchronize", verdict());
+    result("launch", cuGraphLaunch(exec, stream));
+    MUST(cuDevicePrimaryCtxReset(0));
+    MUST(cuDevicePrimaryCtxRetain(&context, 0));
+    result("launch_after_reset", cuGraphLaunch(exec, NULL));
+    result("destroy", cuGraphExecDestroy(exec));
     works_again();
 }
 

@@ -11,6 +11,26 @@
 
 #define TRY(call) do { CUresult status = (call); if (status) return status; } while (0)
 
+static CUresult run_as_graph(CUdeviceptr cell)
+{
+    CUmodule module;
+    CUgraph graph;
+    CUgraphExec exec;
+    CUgraphNode first, second;
+    CUDA_KERNEL_NODE_PARAMS call = {NULL, 1, 1, 1, 1, 1, 1, 0, (void *[]){&cell, &cell, &cell}};
+    TRY(cuModuleLoadData(&module, stir_ptx));
+    TRY(cuModuleGetFunction(&call.func, module, "stir"));
+    MUST(cuGraphCreate(&graph, 0));
+    MUST(cuGraphAddKernelNode(&first, graph, NULL, 0, &call));
+    MUST(cuGraphAddKernelNode(&second, graph, &first, 1, &call));
+    CUresult instantiated = cuGraphInstantiate(&exec, graph, 0);
+    MUST(cuGraphDestroy(graph));
+    TRY(instantiated);
+    CUresult launched = cuGraphLaunch(exec, NULL);
+    MUST(cuGraphExecDestroy(exec));
+    return launched;
+}
+
 /* Uses one of everything that takes an ioctl. A wrong result is CUDA_ERROR_ASSERT. */
 static CUresult use_the_driver(CUcontext *context)
 {
@@ -29,6 +49,7 @@ static CUresult use_the_driver(CUcontext *context)
     *flag = 0;
     pageable[MIB - 1]++;
     TRY(launch_on_word(kernel, NULL, flag));
+    TRY(run_as_graph(large));
     TRY(cuMemcpyHtoD(large, pageable, MIB));
     TRY(cuMemcpyDtoH(back, large, MIB));
     return *flag == 1 && !memcmp(back, pageable, MIB) ? CUDA_SUCCESS : CUDA_ERROR_ASSERT;

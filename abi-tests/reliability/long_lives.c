@@ -49,6 +49,26 @@ static void one_life(void)
     MUST(cuMemFree(memory));
 }
 
+/* One executable has memory of its own. The next is destroyed with its launch still pending. */
+static void one_graph(void)
+{
+    static int has_memory;
+    has_memory = !has_memory;
+    CUgraph graph;
+    CUgraphExec exec;
+    CUdeviceptr scratch;
+    MUST(cuStreamBeginCapture(CU_STREAM_PER_THREAD, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    if (has_memory) MUST(cuMemAllocAsync(&scratch, 4, CU_STREAM_PER_THREAD));
+    for (int i = 0; i < 3; i++) launch(CU_STREAM_PER_THREAD);
+    if (has_memory) MUST(cuMemFreeAsync(scratch, CU_STREAM_PER_THREAD));
+    MUST(cuStreamEndCapture(CU_STREAM_PER_THREAD, &graph));
+    MUST(cuGraphInstantiate(&exec, graph, 0));
+    MUST(cuGraphDestroy(graph));
+    MUST(cuGraphLaunch(exec, CU_STREAM_PER_THREAD));
+    if (has_memory) MUST(cuStreamSynchronize(CU_STREAM_PER_THREAD));
+    MUST(cuGraphExecDestroy(exec));
+}
+
 static void one_context(void)
 {
     CUcontext context;
@@ -61,4 +81,5 @@ static void one_context(void)
 
 CASE(launches) { stays_flat(one_launch, 1000000); }
 CASE(lives) { stays_flat(one_life, 100000); }
+CASE(graphs) { stays_flat(one_graph, 10000); }
 CASE(contexts) { stays_flat(one_context, 30); }

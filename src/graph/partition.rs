@@ -8,6 +8,7 @@ use super::outline::{Member, Outline};
 use super::{Action, Task};
 use crate::context::Context;
 use crate::error::Result;
+use crate::settings::SETTINGS;
 use crate::trace;
 
 /// Keeps the count of a QMD's predecessors within its 16 bits.
@@ -33,10 +34,12 @@ pub(super) fn partition<'a>(outline: &'a Outline, tasks: &[Arc<Task>]) -> Result
     let mut items = Vec::new();
     expand(outline, tasks, None, &mut items);
     let task_of = |item: &Item<'_>| item.member.map(|member| &tasks[member.index]);
-    // A cooperative kernel needs its workspace cleared at each launch, and a traced one its times.
+    // A trace times each kernel, and whoever asks for blocking launches wants a fault to name one.
+    let is_watched = trace::is_on() || SETTINGS.launch_blocking;
+    // A cooperative kernel needs its workspace cleared at each launch.
     let can_chain = |item: &Item<'_>| {
         task_of(item).is_none_or(|task| {
-            task.kernel().is_some_and(|call| !call.config.is_cooperative) && !trace::is_on()
+            task.kernel().is_some_and(|call| !call.config.is_cooperative) && !is_watched
         })
     };
     // Whatever waits for part of a chain waits for all of it, so a chain ends where such a node waits.
