@@ -123,7 +123,8 @@ impl Address {
             return Some(Window { origin: span.host, bias, len: span.len as u32, lane_stride });
         }
         let (lane, high) = (first(r.enabled), r.row(self.high));
-        if union(|other| (high[other] ^ high[lane]) & fill(has(r.enabled, other))) != 0 {
+        let differs = |other: usize| high[other] ^ high[lane];
+        if union(differs) != 0 && union(|other| differs(other) & fill(has(r.enabled, other))) != 0 {
             return None;
         }
         let address = self.of(r, lane);
@@ -163,20 +164,18 @@ impl Address {
         let (row, enabled) = (warp.registers.row(self.low), warp.registers.enabled);
         let step = row[1].wrapping_sub(row[0]);
         if lane_stride == 0 && (step == 0 || step == bytes) {
-            let (mut strays, mut is_inside) = ([0; RUN], true);
-            let mut runs = [origin; RUNS];
-            let ramp: [u32; RUN] = std::array::from_fn(|n| (n as u32 * bytes) & fill(step != 0));
-            let extent = u64::from(ramp[RUN - 1] + bytes);
-            for (run, addresses) in runs.iter_mut().zip(row.as_chunks::<RUN>().0) {
+            let (mut strays, mut starts, ramp) = ([0; RUN], [0; RUNS], &RAMPS[step as usize]);
+            for (start, addresses) in starts.iter_mut().zip(row.as_chunks::<RUN>().0) {
                 let head = opaque(addresses[0]);
                 for n in 0..RUN {
                     strays[n] |= addresses[n].wrapping_sub(ramp[n]) ^ head;
                 }
-                let start = head.wrapping_add(bias);
-                is_inside &= (u64::from(start) + extent <= len.into()) & (start % bytes == 0);
-                *run = origin.wrapping_add(start as usize);
+                *start = head.wrapping_add(bias);
             }
-            if is_inside && strays == [0; RUN] {
+            let [a, b, c, d] = starts;
+            let end = u64::from(a.max(b).max(c.max(d))) + u64::from(ramp[RUN - 1] + bytes);
+            if strays == [0; RUN] && end <= len.into() && (a | b | c | d).is_multiple_of(bytes) {
+                let runs = starts.map(|start| origin.wrapping_add(start as usize));
                 return Some(if step == 0 {
                     Pattern::Same(runs)
                 } else {
@@ -317,6 +316,17 @@ struct Window {
 /// Neighbouring lanes that tend to reach memory together, even in a narrow block.
 const RUN: usize = 8;
 const RUNS: usize = LANES / RUN;
+
+/// The offsets within a run, for each step between lanes. The compiler vectorises a table far better
+/// than the products.
+static RAMPS: [[u32; RUN]; MAX_ACCESS_BYTES as usize + 1] = {
+    let (mut ramps, mut at) = ([[0; _]; _], 0);
+    while at < RUN * (MAX_ACCESS_BYTES as usize + 1) {
+        ramps[at / RUN][at % RUN] = (at / RUN * (at % RUN)) as u32;
+        at += 1;
+    }
+    ramps
+};
 
 /// Where the lanes of a checked access lie. Disabled lanes lie somewhere readable.
 enum Pattern {

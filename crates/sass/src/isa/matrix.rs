@@ -154,7 +154,7 @@ pub fn hmma(d: &mut Decoder) -> Semantics {
                 r.set(product.dst.plus(2 * tile), lanes!(|l| canonical(even[l])));
                 r.set(product.dst.plus(2 * tile + 1), lanes!(|l| canonical(odd[l])));
             } else {
-                let half = inlined!(|x: f32| Format::F16.encode(x.into(), Rounding::Nearest));
+                let half = inlined!(|x: f32| Format::F16.encode_single(x));
                 r.set(product.dst.plus(tile), lanes!(|l| half(even[l]) | half(odd[l]) << 16));
             }
         }
