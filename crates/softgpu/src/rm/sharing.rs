@@ -127,6 +127,14 @@ pub fn export_info(p: &mut ctrl::GetExportObjectInfo) -> Answer {
     Ok(())
 }
 
+fn check_type(object: &ctrl::ExportObject) -> Answer {
+    ensure(
+        object.r#type == ctrl::ExportObject::TYPE_RM,
+        Status::INVALID_PARAMETER,
+        "not an RM object",
+    )
+}
+
 impl Model {
     /// Turns a fresh control descriptor into an export with empty slots.
     fn become_export(
@@ -165,11 +173,7 @@ impl Model {
         client: Handle,
         p: &mut ctrl::ExportObjectToFd,
     ) -> Answer {
-        ensure(
-            p.object.r#type == ctrl::ExportObject::TYPE_RM,
-            Status::INVALID_PARAMETER,
-            "not an RM object",
-        )?;
+        check_type(&p.object)?;
         let gpu = self.rm.gpu_of(client, p.object.h_device)?;
         let piece = Piece::of(self.rm.memory(client, p.object.h_object)?)?;
         self.become_export(p.fd, gpu, 1, [0; 64])?.set(0, Some(piece))
@@ -215,11 +219,7 @@ impl Model {
         client: Handle,
         p: &mut ctrl::ImportObjectFromFd,
     ) -> Answer {
-        ensure(
-            p.object.r#type == ctrl::ExportObject::TYPE_RM,
-            Status::INVALID_PARAMETER,
-            "not an RM object",
-        )?;
+        check_type(&p.object)?;
         let piece = Export::open(p.fd)?
             .get(0)?
             .or_refuse(Status::INVALID_PARAMETER, "the export is empty")?;
