@@ -50,7 +50,8 @@ class Bundle(InFolder):
         env = {"PATH": f"{python.parent}:/usr/bin:/bin", "CUDA_HOME": ""}
         reference = project.reference_driver("soft")
         env["FERRULE_REFERENCE"] = str(reference or "")
-        check = (self.folder / "ferrule-check/run", "--gpu", "soft", "--tests", "kernels/language")
+        tests = ["kernels/language", "plain_nvcc"][: 1 + bool(reference)]  # The second has PTX.
+        check = (self.folder / "ferrule-check/run", "--gpu", "soft", "--tests", *tests)
         shown = run(*check, cwd=self.folder, env=env, status=1).stdout
 
         with tarfile.open(self.folder / "ferrule-results.tar.gz") as archive:

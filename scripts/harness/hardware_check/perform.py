@@ -115,6 +115,16 @@ def perform(part: Part, bed: Bed, results: Path, deadline: float) -> str:
     return f"{verdict} ({outcome.seconds:.0f} s)"
 
 
+def lend_ptx_compiler(bed: Bed) -> None:
+    """Puts the one beside NVIDIA's driver on the loader's path, without that driver."""
+    name, folder = "libnvidia-ptxjitcompiler.so.1", bed.folder / "compiler"
+    if bed.reference and (library := bed.reference.absolute() / name).exists():
+        folder.mkdir()
+        (folder / name).symlink_to(library)
+        paths = (os.environ.get("LD_LIBRARY_PATH"), str(folder))
+        os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, paths))
+
+
 def compare_attributes(results: Path) -> None:
     files = [results / f"attributes-{driver.value}.txt" for driver in Driver]
     if all(file.exists() for file in files):
@@ -156,6 +166,7 @@ def main() -> int:
         tempfile.TemporaryDirectory() as temporary,
     ):
         results = Path(temporary)
+        lend_ptx_compiler(bed)
         for part in parts(bed, results, options):
             print(f"{part.name:24}", end=" ", flush=True)
             ending = perform(part, bed, results, deadline)
