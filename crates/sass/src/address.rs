@@ -191,6 +191,7 @@ impl Address {
 
     /// Loads a `T` for each enabled lane into the registers from `dst` on.
     #[inline(always)]
+    #[expect(clippy::needless_range_loop, reason = "the index also counts registers")]
     pub fn load<T: Element>(
         &self,
         (warp, machine): (&mut Warp, &mut Machine),

@@ -38,11 +38,11 @@ impl Simd {
         F: Fn(&mut Warp, &mut Machine) -> Outcome + Send + Sync + 'static,
     {
         #[target_feature(enable = "avx2,fma,bmi2")]
-        #[expect(clippy::redundant_closure, reason = "the closure inherits the target features")]
         fn with_avx2<F>(body: F) -> Semantics
         where
             F: Fn(&mut Warp, &mut Machine) -> Outcome + Send + Sync + 'static,
         {
+            // The new closure inherits the target features.
             Box::new(move |warp, machine| body(warp, machine))
         }
         // SAFETY: only `detect` sets the flag, having found these features.

@@ -163,7 +163,7 @@ impl<'a> Machine<'a> {
 
     /// The same place as `shared_address` in the block with another rank.
     pub fn in_block(shared_address: u32, rank: u32) -> u32 {
-        rank << SHARED_OFFSET_BITS | shared_address % (1 << SHARED_OFFSET_BITS)
+        (rank << SHARED_OFFSET_BITS) | (shared_address % (1 << SHARED_OFFSET_BITS))
     }
 
     /// Finds `bytes` (a power of two, up to 16) of any block's shared memory.
