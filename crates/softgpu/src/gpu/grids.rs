@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use sass::{Cluster, Grid, Message, Turn};
 
-use super::scheduler::{Launch, Origin};
+use super::scheduler::Launch;
 use crate::space::{AddressSpace, TurnView};
 
 /// How long a worker stays away from the front end.
@@ -60,7 +60,7 @@ pub struct Task {
     /// Warp instructions executed in the slice.
     pub instructions: u64,
     /// What they sent to the scheduler.
-    pub messages: Vec<Message>,
+    messages: Vec<Message>,
 }
 
 struct Resident {
@@ -126,6 +126,7 @@ struct Running {
     lent: usize,
     admits_another: bool,
     fault: Option<KernelFault>,
+    messages: Vec<Message>,
 }
 
 impl Running {
@@ -142,6 +143,9 @@ impl Running {
 pub struct Ended {
     pub launch: Box<Launch>,
     pub fault: Option<KernelFault>,
+    /// What it sent to the scheduler. That arrives only now: NVIDIA's driver counts on the sender
+    /// ending before the work that it starts, and a worker can be held up for longer than that takes.
+    pub messages: Vec<Message>,
 }
 
 #[derive(Default)]
@@ -159,6 +163,7 @@ impl Grids {
             lent: 0,
             admits_another: false,
             fault: None,
+            messages: Vec::new(),
         };
         self.running.push_front(running);
     }
@@ -197,16 +202,11 @@ impl Grids {
         })
     }
 
-    /// `None` if the task's grid has been cancelled.
-    pub fn origin(&self, task: &Task) -> Option<Origin> {
-        let grid = self.running.iter().find(|grid| Arc::ptr_eq(&grid.work, &task.work))?;
-        Some(grid.launch.origin())
-    }
-
     pub fn give_back(&mut self, task: Task, outcome: Outcome) -> Option<Ended> {
         let index = self.running.iter().position(|grid| Arc::ptr_eq(&grid.work, &task.work))?;
         let grid = &mut self.running[index];
         grid.lent -= 1;
+        grid.messages.extend(task.messages);
         match (outcome, task.resident) {
             (Outcome::Faulted(fault), _) => _ = grid.fault.get_or_insert(fault),
             (Outcome::Advanced, Some(resident)) if resident.slices < SLICES_IN_A_ROW => {
@@ -225,7 +225,8 @@ impl Grids {
         if grid.lent != 0 || grid.has_task() {
             return None;
         }
-        self.running.remove(index).map(|grid| Ended { launch: grid.launch, fault: grid.fault })
+        let Running { launch, fault, messages, .. } = self.running.remove(index)?;
+        Some(Ended { launch, fault, messages })
     }
 
     /// Drops grids without completing them. Workers that hold their tasks stop within a slice.

@@ -147,7 +147,7 @@ impl Group {
         Ok(self.context.start_ready(common)? | advanced)
     }
 
-    fn end_grid(&mut self, Ended { launch, fault }: Ended, common: &mut Common) {
+    fn end_grid(&mut self, Ended { launch, fault, messages }: Ended, common: &mut Common) {
         if let Some(fault) = fault {
             let has_handler = self.context.has_trap_handler(&launch);
             let fault = Fault::of_kernel(fault, &launch, has_handler);
@@ -165,7 +165,9 @@ impl Group {
                 None => return self.fail(fault, common),
             }
         }
-        if let Err(fault) = self.context.complete(&launch, common) {
+        let receive = |message| self.context.receive(message, launch.origin(), common);
+        let received = messages.into_iter().try_for_each(receive);
+        if let Err(fault) = received.and_then(|()| self.context.complete(&launch, common)) {
             self.record(&fault, common);
             self.fail(fault, common);
         }
@@ -234,15 +236,6 @@ impl Hardware {
     /// Takes back a task that a worker has run.
     pub fn end_turn(&mut self, task: Task, outcome: Outcome) {
         self.common.counts.instructions += task.instructions;
-        for &message in &task.messages {
-            let Some(origin) = self.common.grids.origin(&task) else { break };
-            let group =
-                self.groups.get_mut(&origin.channel.group).expect("its grids go with a group");
-            if let Err(fault) = group.context.receive(message, origin, &mut self.common) {
-                group.record(&fault, &mut self.common);
-                group.fail(fault, &mut self.common);
-            }
-        }
         if let Some(ended) = self.common.grids.give_back(task, outcome) {
             let group = self
                 .groups

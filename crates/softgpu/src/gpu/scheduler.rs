@@ -229,7 +229,7 @@ impl Context {
         Ok(())
     }
 
-    /// A running kernel signals a QMD, as those of NVIDIA's graphs do. The two words that it adds
+    /// A kernel signals a QMD, as those of NVIDIA's graphs do. The two words that it adds
     /// are the operands of the PCAS methods.
     pub fn receive(
         &mut self,

@@ -22,10 +22,8 @@ fn a_wrong_size_or_descriptor_fails_the_ioctl_itself() {
         Err(libc::EINVAL)
     );
     // SAFETY: the null pointer is what is being tested.
-    assert_eq!(
-        (unsafe { libc::ioctl(gpu.control, escape::Free::REQUEST, 0u64) }, errno()),
-        (-1, libc::EFAULT)
-    );
+    let result = unsafe { libc::ioctl(gpu.control, escape::Free::REQUEST, 0u64) };
+    assert_eq!((result, errno()), (-1, libc::EFAULT));
 }
 
 #[test]
