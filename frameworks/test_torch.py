@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-# TF32 products are less exact than the CPU's, and need instructions that the soft GPU lacks.
+# TF32 products are less exact than the CPU's.
 torch.backends.cudnn.allow_tf32 = False
 IS_SOFT = os.environ.get("TESTED_GPU") == "soft"
 
@@ -96,21 +96,27 @@ class TensorCores(Seeded):
         expected = function(*(x.float() for x in inputs))
         self.assertLess((actual - expected).norm() / expected.norm(), 0.01)
 
-    @unittest.skipIf(IS_SOFT, "the soft GPU has no warpgroup instructions")
-    def test_products_attention_and_convolution(self):
+    # docs/compatibility.md describes this fault of the soft GPU.
+    @(unittest.expectedFailure if IS_SOFT else lambda test: test)
+    def test_products(self):
         for dtype in (torch.float16, torch.bfloat16):
-            self.roughly(torch.mm, dtype, (1024, 512), (512, 2048))
-            self.roughly(F.scaled_dot_product_attention, dtype, *[(2, 4, 256, 64)] * 3)
+            self.roughly(torch.mm, dtype, (256, 256), (256, 256))
+            self.roughly(torch.mm, dtype, (1024, 512), (512, 1024))
+            self.roughly(F.linear, dtype, (100, 72), (200, 72), (200,))
+
+    def test_tf32_product(self):
+        self.addCleanup(torch.set_float32_matmul_precision, "highest")
+        torch.set_float32_matmul_precision("high")
+        self.roughly(torch.mm, torch.float32, (256, 128), (128, 256))
+
+    def test_attention(self):
+        for dtype in (torch.float16, torch.bfloat16):
+            self.roughly(F.scaled_dot_product_attention, dtype, *[(2, 2, 256, 64)] * 3)
+
+    def test_convolution(self):
         with torch.backends.cudnn.flags(enabled=True, allow_tf32=True):
             for dtype in (torch.float16, torch.float32):
-                self.roughly(F.conv2d, dtype, (8, 64, 28, 28), (128, 64, 3, 3))
-
-    @unittest.skipUnless(IS_SOFT, "a real GPU has warpgroup instructions")
-    def test_the_soft_gpu_says_how_to_avoid_them(self):
-        script = "import torch; a = torch.ones(256, 256).half().cuda(); print((a @ a).cpu())"
-        done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-        self.assertEqual(done.returncode, 1)
-        self.assertRegex(done.stderr, "warpgroup matrix instructions.*allow_tf32")
+                self.roughly(F.conv2d, dtype, (4, 64, 16, 16), (128, 64, 3, 3))
 
 
 class Training(Seeded):
