@@ -86,6 +86,13 @@ class Operations(Seeded):
         agree(torch.bmm, *torch.randn(2, 3, 24, 24))
         agree(F.linear, torch.randn(16, 40), torch.randn(24, 40), torch.randn(24))
 
+    def test_solvers_transforms_and_sparse_products(self):
+        a = torch.randn(24, 24)
+        positive, linalg = a @ a.T / 24 + torch.eye(24), torch.linalg
+        agree(lambda p, a: [linalg.solve(p, a), linalg.cholesky(p)], positive, a)
+        agree(lambda p: [linalg.eigvalsh(p), linalg.svdvals(p)], positive)
+        agree(lambda a: [torch.fft.rfft2(a), a.relu().to_sparse() @ a], a)
+
 
 class TensorCores(Seeded):
     """Libraries use warpgroup instructions and tensor copies for these."""
@@ -147,6 +154,11 @@ class Training(Seeded):
         )
         data = torch.randn(4, 3, 8, 8), torch.randint(4, (4,))
         self.train(model, *data, F.cross_entropy, lambda p: torch.optim.SGD(p, 0.05))
+
+    def test_recurrent_network(self):
+        data = torch.randn(5, 2, 8), torch.randn(5, 2, 16)
+        loss, optimizer = lambda out, y: F.mse_loss(out[0], y), lambda p: torch.optim.SGD(p, 0.1)
+        self.train(nn.LSTM(8, 16), *data, loss, optimizer)
 
     def test_transformer_layer(self):
         model = nn.TransformerEncoderLayer(32, 2, 64, dropout=0, batch_first=True)

@@ -21,6 +21,12 @@ def softmax(rows, out, width, BLOCK: tl.constexpr):
     tl.store(out + start + i, weights / tl.sum(weights), i < width)
 
 
+@triton.jit
+def product(a, b, out, SIZE: tl.constexpr):
+    places = tl.arange(0, SIZE)[:, None] * SIZE + tl.arange(0, SIZE)
+    tl.store(out + places, tl.dot(tl.load(a + places), tl.load(b + places)))
+
+
 class Triton(unittest.TestCase):
     def setUp(self):
         torch.manual_seed(0)
@@ -34,3 +40,8 @@ class Triton(unittest.TestCase):
         rows, out = torch.randn(17, 781), torch.empty(17, 781, device="cuda")
         softmax[(17,)](rows.cuda(), out, 781, BLOCK=1024)
         torch.testing.assert_close(out.cpu(), rows.softmax(1))
+
+    def test_half_product(self):
+        (a, b), out = torch.randn(2, 64, 64).half(), torch.empty(64, 64, device="cuda")
+        product[(1,)](a.cuda(), b.cuda(), out, SIZE=64)
+        torch.testing.assert_close(out.cpu(), a.float() @ b.float(), rtol=1e-4, atol=1e-4)
