@@ -27,7 +27,7 @@ pub const SECOND_PRED_OUT: u32 = 84;
 pub const PRED_IN: u32 = 87;
 /// Set when an operand is a uniform register.
 pub const HAS_UNIFORM: u32 = 91;
-const IMMEDIATE: Range<u32> = 32..64;
+pub const IMMEDIATE: Range<u32> = 32..64;
 const CONSTANT_OFFSET: Range<u32> = 38..54;
 const CONSTANT_BANK: Range<u32> = 54..59;
 const RZ: u32 = 255;

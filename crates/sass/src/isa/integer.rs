@@ -4,12 +4,13 @@
 //! extended (`.X`) forms, which continue a wider sum, it is the complement alone.
 
 use super::Semantics;
-use crate::decode::{Decoder, PRED_IN, PRED_OUT, SECOND_PRED_OUT, Slot};
+use crate::decode::{Decoder, IMMEDIATE, PRED_IN, PRED_OUT, SECOND_PRED_OUT, Slot};
 use crate::lanes::{LANES, fill, has, high, join, mask_of, per_lane};
-use crate::registers::{Pred, PredDst};
+use crate::registers::{Pred, PredDst, Src, WideSrc};
 
 const SIGNED: u32 = 73;
 const EXTENDED: u32 = 74;
+const SECOND_CARRY_IN: u32 = 77;
 
 /// Whether the instruction is extended, and the carry that it then adds.
 fn carry_in(d: &mut Decoder, at: u32) -> (bool, Pred) {
@@ -24,7 +25,8 @@ pub fn iadd3(d: &mut Decoder) -> Semantics {
     let (dst, sources) = (d.dst(), d.abc());
     let negated = d.slots().map(|slot| d.negated(slot));
     let [flip_a, flip_b, flip_c] = negated.map(fill);
-    let ((extended, first_in), (_, second_in)) = (carry_in(d, PRED_IN), carry_in(d, 77));
+    let ((extended, first_in), (_, second_in)) =
+        (carry_in(d, PRED_IN), carry_in(d, SECOND_CARRY_IN));
     let carries = [d.pred_dst(PRED_OUT), d.pred_dst(SECOND_PRED_OUT)];
     let ones = if extended { 0 } else { negated.into_iter().map(u32::from).sum() };
     if !extended && carries == [PredDst::DISCARD; 2] {
@@ -50,6 +52,28 @@ pub fn iadd3(d: &mut Decoder) -> Semantics {
         if carries[1] != PredDst::DISCARD {
             r.set_pred(carries[1], mask_of(|l| overflows[l] > 1));
         }
+    })
+}
+
+/// Adds register pairs. CUDA 12's compiler, which Triton brings, steps matrix descriptors with it.
+pub fn iadd3_wide(d: &mut Decoder) -> Semantics {
+    let dst = d.dst_words(2);
+    let terms = d.slots().map(|slot| {
+        let src = match slot {
+            Slot::Immediate => {
+                let value = d.signed(IMMEDIATE) as u64;
+                WideSrc { low: Src::immediate(value as u32), high: Src::immediate(high(value)) }
+            }
+            _ => d.wide_src(slot),
+        };
+        (src, if d.negated(slot) { u64::MAX } else { 1 })
+    });
+    let (extended, _) = (carry_in(d, PRED_IN).0, carry_in(d, SECOND_CARRY_IN));
+    let carries = [d.pred_dst(PRED_OUT), d.pred_dst(SECOND_PRED_OUT)];
+    d.require(!extended && carries == [PredDst::DISCARD; 2]);
+    compute!(d, |r| {
+        let terms = terms.iter().map(|(src, sign)| r.get_wide(src)[0].wrapping_mul(*sign));
+        r.set_wide(dst, &[terms.fold(0, u64::wrapping_add); LANES]);
     })
 }
 

@@ -101,6 +101,7 @@ pub fn find(opcode: u32) -> Opcode {
         0x091 => uniform("ULEA", integer::lea),
         0x092 => uniform("ULOP3", bits::lop3),
         0x096 => uniform("UPRMT", bits::prmt),
+        0x097 => uniform("UIADD3", integer::iadd3_wide),
         0x099 => uniform("USHF", bits::shf),
         0x09a => uniform("USGXT", bits::sgxt),
         0x09b => uniform("UBMSK", bits::bmsk),
