@@ -59,7 +59,7 @@ def report(title: str, results: list[Result], verbose: bool) -> None:
         if result.bad:
             lines = list(filter(None, result.detail.splitlines()))
             print(f"    {result.result.upper()}: {result.name}")
-            for line in lines if verbose else lines[-2:]:
+            for line in lines if verbose else lines[-4:]:
                 print(f"        {line}")
     print(end="", flush=True)
 

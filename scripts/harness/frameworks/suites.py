@@ -83,7 +83,9 @@ class Runner:
             command = [worker.__file__, str(journal), str(self.timeout), *names]
             while _unfinished(names, journal) and time.monotonic() < self.deadline:
                 outcome = self._run([self.python.executable, *command], float("inf"))
-                if outcome.status not in (0, worker.START_AGAIN):
+                if outcome.status == worker.START_AGAIN:
+                    _explain_fault(outcome, journal)
+                elif outcome.status != 0:
                     _blame(outcome, _unfinished(names, journal), journal)
             ended = [r for r in _read(journal).values() if r.result not in ("mark", "started")]
             return ended + [Result(name, "not run") for name in _unfinished(names, journal)]
@@ -101,6 +103,14 @@ def _read(journal: Path) -> dict[str, Result]:
 def _unfinished(names: Sequence[str], journal: Path) -> list[str]:
     seen = _read(journal)
     return [name for name in names if worker.end_of(name) not in seen]
+
+
+def _explain_fault(outcome: process.Outcome, journal: Path) -> None:
+    """Adds to the last test what the driver or the soft GPU said, which no traceback holds."""
+    last = list(_read(journal).values())[-1]
+    said = re.findall(r"^(?:ferrule|softgpu): .*\n(?:  .*\n)*", outcome.stderr, re.MULTILINE)
+    with journal.open("a") as file:
+        file.write(worker.line(last.name, last.result, "".join([last.detail, *said[-2:]])))
 
 
 def _blame(outcome: process.Outcome, unfinished: list[str], journal: Path) -> None:
