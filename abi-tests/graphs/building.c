@@ -212,6 +212,7 @@ CASE(instantiating)
     CUgraphNode a = add(graph, NULL, EMPTY), b = add(graph, a, EMPTY);
     instantiate_with("upload_and_priority", graph, 2 | 8);
     instantiate_with("unknown_flag", graph, 16);
+    instantiate_with("device_launch_and_auto_free", graph, 4 | 1);
     result("upload_without_stream", cuGraphInstantiate(&exec, graph, 2));
     MUST(cuGraphAddDependencies(graph, &b, &a, NULL, 1));
     instantiate_with("cycle", graph, 0);

@@ -87,6 +87,7 @@ impl Executable {
         flags: Flags,
     ) -> Result<Handle, Refusal<Flaw>> {
         Error::NotSupported.unless(forest.graph(graph)?.parent.is_none())?;
+        Error::InvalidValue.unless(!flags.contains(Flags::DEVICE_LAUNCH | Flags::AUTO_FREE))?;
         if flags.contains(Flags::DEVICE_LAUNCH) {
             let advice = "launching a graph from the device is not supported";
             return Err(Error::NotSupported.report(advice).into());
