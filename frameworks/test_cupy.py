@@ -1,5 +1,8 @@
 """CuPy: each result is compared with NumPy's."""
 
+import os
+import subprocess
+import sys
 import unittest
 
 import cupy as cp
@@ -59,6 +62,15 @@ class CuPy(unittest.TestCase):
     def test_fft(self):
         agree(lambda xp, a: [xp.fft.fft(a), xp.fft.irfft(xp.fft.rfft(a))], floats(256))
         agree(lambda xp, a: [xp.fft.fft2(a)], RANDOM.standard_normal((12, 20)))
+
+    def test_fft_with_only_the_wheels(self):
+        # cuFFT loads PTX, so the driver must find a compiler that no variable names.
+        hidden = ("CUDA_HOME", "LD_LIBRARY_PATH", "PATH")
+        env = {name: value for name, value in os.environ.items() if name not in hidden}
+        env["LD_LIBRARY_PATH"] = os.environ["TRITON_LIBCUDA_PATH"]
+        subprocess.run(
+            [sys.executable, "-m", "unittest", __name__ + ".CuPy.test_fft"], env=env, check=True
+        )
 
     def test_random_numbers(self):
         # NumPy has another generator, so compare distributions, and repeat a seed.

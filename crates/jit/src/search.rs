@@ -1,9 +1,11 @@
 //! Where the tools are looked for, and how one build of a tool is told from another.
 
-use std::env;
-use std::ffi::OsString;
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 /// The file that a tool was loaded from.
 pub struct ToolFile {
@@ -40,9 +42,34 @@ pub fn program_folders() -> Vec<PathBuf> {
     homes.chain(on_path).chain([PathBuf::from("/usr/local/cuda/bin")]).collect()
 }
 
-/// What to pass to `dlopen` for a toolkit library: its bare name, then its path in each toolkit.
+/// The folders that this process has loaded code from.
+fn loaded_folders() -> BTreeSet<PathBuf> {
+    let maps = fs::read("/proc/self/maps").unwrap_or_default();
+    let folder = |line: &[u8]| {
+        let (fields, path) = line.split_at(line.iter().position(|&byte| byte == b'/')?);
+        let is_code = fields.split(|&byte| byte == b' ').nth(1)?.contains(&b'x');
+        Path::new(OsStr::from_bytes(path)).parent().filter(|_| is_code).map(Path::to_owned)
+    };
+    maps.split(|&byte| byte == b'\n').filter_map(folder).collect()
+}
+
+/// What to pass to `dlopen` for a toolkit library: its bare name, its path in each toolkit, and its
+/// path beside each loaded library. Python's wheels keep CUDA 13 in one folder that no path names.
 pub fn library_candidates(name: &str) -> Vec<PathBuf> {
     let in_toolkit = |bin: PathBuf| ["../lib64", "../lib"].map(|lib| bin.join(lib).join(name));
-    let installed = program_folders().into_iter().flat_map(in_toolkit).filter(|path| path.exists());
-    [PathBuf::from(name)].into_iter().chain(installed).collect()
+    let beside = loaded_folders().into_iter().map(|folder| folder.join(name));
+    let paths = program_folders().into_iter().flat_map(in_toolkit).chain(beside);
+    [PathBuf::from(name)].into_iter().chain(paths.filter(|path| path.exists())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_library_is_looked_for_beside_loaded_code() {
+        let program = env::current_exe().unwrap();
+        let name = program.file_name().unwrap().to_str().unwrap();
+        assert_eq!(library_candidates(name), [Path::new(name), &program]);
+    }
 }
