@@ -137,9 +137,22 @@ static void run_batch(int thread, int *meetings)
     meet(meetings);
 }
 
+static cpu_set_t cores;
+
+/* A batch is over before the system would spread the threads out. */
+static void take_core(int thread)
+{
+    cpu_set_t own;
+    CPU_ZERO(&own);
+    for (int core = 0, skip = thread % CPU_COUNT(&cores); !CPU_COUNT(&own); core++)
+        if (CPU_ISSET(core, &cores) && !skip--) CPU_SET(core, &own);
+    sched_setaffinity(0, sizeof own, &own);
+}
+
 static void *other_thread(void *thread)
 {
     int meetings = 0;
+    take_core((intptr_t)thread);
     MUST(cuCtxSetCurrent(context));
     for (int batch = 0; batch < batches; batch++) run_batch((intptr_t)thread, &meetings);
     return NULL;
@@ -163,7 +176,9 @@ static double time_operation(void)
     int meetings = arrivals = 0, paused = pause_model && !row->needs_gpu;
     row->operation(0); /* takes whatever is set up on first use, while the GPU still runs */
     MUST(cuCtxSynchronize());
+    sched_getaffinity(0, sizeof cores, &cores);
     for (intptr_t i = 1; i < row->threads; i++) pthread_create(&threads[i], NULL, other_thread, (void *)i);
+    if (row->threads > 1) take_core(0);
     for (int batch = 0; batch < batches; batch++) {
         /* The first batch runs unpaused, for the same reason; the median discards it. */
         if (paused && batch > 0) pause_model(1);
@@ -178,6 +193,7 @@ static double time_operation(void)
         MUST(cuCtxSynchronize());
     }
     for (int i = 1; i < row->threads; i++) pthread_join(threads[i], NULL);
+    sched_setaffinity(0, sizeof cores, &cores);
     return median(times, batches);
 }
 
