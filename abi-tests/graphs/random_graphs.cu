@@ -1,7 +1,6 @@
 // Seeded random graphs give what the CPU gives when it runs their nodes one by one: after launches
 // on changing streams, after changes to single nodes, and after updates of the whole.
-// NVIDIA's driver loses a race on a soft GPU with more threads; docs/soft-gpu.md says why.
-// test: env SOFTGPU_THREADS=1
+// test: not-comparable NVIDIA's graphs that fan out can lose a race there; see docs/soft-gpu.md
 #include <algorithm>
 #include <cstring>
 

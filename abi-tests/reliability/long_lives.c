@@ -65,7 +65,7 @@ static void one_graph(void)
     MUST(cuGraphInstantiate(&exec, graph, 0));
     MUST(cuGraphDestroy(graph));
     MUST(cuGraphLaunch(exec, CU_STREAM_PER_THREAD));
-    if (has_memory) MUST(cuStreamSynchronize(CU_STREAM_PER_THREAD));
+    if (has_memory) MUST(cuCtxSynchronize());
     MUST(cuGraphExecDestroy(exec));
 }
 
