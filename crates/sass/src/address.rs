@@ -1,5 +1,6 @@
 //! A memory operand.
 
+use crate::inst;
 use crate::lanes::join;
 use crate::machine::{Place, Via};
 use crate::registers::{Reg, Registers};
@@ -18,6 +19,16 @@ pub struct Address {
 }
 
 impl Address {
+    /// A `listed` address whose base register, already scaled, is `low`.
+    pub fn new(via: Via, low: Reg, listed: &inst::Address) -> Self {
+        let (uniform, offset) = (listed.uniform.map_or(Reg::ZERO, Reg::from), listed.offset);
+        if matches!(via, Via::Shared | Via::Local) {
+            return Self::narrow(via, low, uniform, offset);
+        }
+        let high = if listed.base.words == 2 { low.plus(1) } else { Reg::ZERO };
+        Self { via, low, high, uniform, offset }
+    }
+
     /// A shared or local address. Without a register, the 24-bit offset is unsigned.
     pub fn narrow(via: Via, low: Reg, uniform: Reg, offset: i64) -> Self {
         let absolute = low == Reg::ZERO && uniform == Reg::ZERO;

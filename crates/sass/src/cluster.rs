@@ -5,12 +5,11 @@ use std::time::Instant;
 
 use crate::barrier::{Barrier, NAMED_BARRIERS};
 use crate::code::Fetcher;
-use crate::grid::unflatten;
 use crate::host::IeeeMode;
 use crate::lanes::LANES;
 use crate::machine::{BlockId, Machine, SharedMemory, TensorMemory};
 use crate::warp::{Status, WARPS_IN_GROUP, Warp};
-use crate::{CodeCache, Fault, FaultKind, Grid, Memory, Observer};
+use crate::{CodeCache, Event, Fault, FaultKind, Grid, Memory, Observer};
 
 /// How a turn ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,7 +37,7 @@ struct Block {
 
 impl Block {
     /// Acts on the status with which `warps[index]` stopped.
-    fn settle(&mut self, warps: &mut [Warp], index: usize) {
+    fn settle(&mut self, warps: &mut [Warp], index: usize, machine: &mut Machine) {
         let warp = &mut warps[index];
         match warp.status {
             Status::AtBarrier => {
@@ -49,28 +48,32 @@ impl Block {
                     warp.flow.pass_block_barrier();
                     warp.status = Status::Ready;
                 }
-                self.try_open(barrier, warps);
+                self.try_open(barrier, warps, machine);
             }
             Status::Exited => {
                 self.live_warps -= 1;
                 self.has_triggered |= self.live_warps == 0;
-                (0..NAMED_BARRIERS).for_each(|barrier| self.try_open(barrier, warps));
+                (0..NAMED_BARRIERS).for_each(|barrier| self.try_open(barrier, warps, machine));
             }
             Status::Triggering => (self.has_triggered, warp.status) = (true, Status::Ready),
             _ => {}
         }
     }
 
-    fn try_open(&mut self, barrier: usize, warps: &mut [Warp]) {
+    fn try_open(&mut self, barrier: usize, warps: &mut [Warp], machine: &mut Machine) {
         let Some(tally) = self.barriers[barrier].try_open(self.live_warps, warps.len() as u32)
         else {
             return;
         };
+        let mut passed = 0;
         for warp in warps {
             if warp.status == Status::AtBarrier && warp.arrival.barrier == barrier {
                 warp.pass_barrier(tally);
+                passed |= 1 << warp.index;
             }
         }
+        (machine.origin.block, machine.origin.rank) = (self.id.index, self.id.rank);
+        machine.report(|| Event::BarrierOpened { barrier: barrier as u32, warps: passed });
     }
 }
 
@@ -96,17 +99,12 @@ impl Cluster {
         if !self.grid.as_ref().is_some_and(|old| Arc::ptr_eq(old, grid)) {
             self.grid = Some(Arc::clone(grid));
         }
-        let (size, first_block) = (grid.cluster_blocks(), grid.first_block(index));
+        let size = grid.cluster_blocks();
         self.block_warps = (grid.block_threads() as usize).div_ceil(LANES);
         self.blocks.clear();
         self.blocks.extend((0..size).map(|rank| {
-            let within = unflatten(rank.into(), grid.cluster_dim);
             let serial = index * u64::from(size) + u64::from(rank);
-            let id = BlockId {
-                index: [0, 1, 2].map(|axis| first_block[axis] + within[axis]),
-                rank,
-                sm: grid.sm_of(serial),
-            };
+            let id = BlockId { index: grid.block_at(index, rank), rank, sm: grid.sm_of(serial) };
             let live_warps = self.block_warps as u32;
             Block { id, barriers: Default::default(), live_warps, has_triggered: false }
         }));
@@ -194,7 +192,7 @@ impl Cluster {
             let fellows = &mut warps[rank * self.block_warps..][..self.block_warps];
             let index = index % self.block_warps;
             let triggers = fellows[index].status == Status::Triggering && !block.has_triggered;
-            block.settle(fellows, index);
+            block.settle(fellows, index, &mut machine);
             if block.live_warps == 0 && *machine.tensor_allocation(block.id.rank) != 0 {
                 return Err(fellows[index].fault_at_last(
                     FaultKind::TensorMemoryLeak,

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use nv_chip::{Limits, Profile};
 
 use crate::decode::Arch;
+use crate::lanes::LANES;
 
 /// Constant banks that a launch can bind.
 pub const CONSTANT_BANKS: usize = 8;
@@ -123,7 +124,7 @@ impl Grid {
     }
 
     /// Blocks in a cluster.
-    pub(crate) fn cluster_blocks(&self) -> u32 {
+    pub fn cluster_blocks(&self) -> u32 {
         self.cluster_dim.iter().map(|&n| n.max(1)).product()
     }
 
@@ -131,6 +132,17 @@ impl Grid {
     pub(crate) fn first_block(&self, index: u64) -> [u32; 3] {
         let position = unflatten(index, self.clusters());
         [0, 1, 2].map(|axis| position[axis] * self.cluster_dim[axis].max(1))
+    }
+
+    /// `blockIdx` of the block that has `rank` in cluster `index`.
+    pub fn block_at(&self, index: u64, rank: u32) -> [u32; 3] {
+        let (first, within) = (self.first_block(index), unflatten(rank.into(), self.cluster_dim));
+        [0, 1, 2].map(|axis| first[axis] + within[axis])
+    }
+
+    /// `threadIdx` of a lane of one of a block's warps.
+    pub fn thread_at(&self, warp: u32, lane: usize) -> [u32; 3] {
+        unflatten(u64::from(warp) * LANES as u64 + lane as u64, self.block_dim)
     }
 
     /// The SM that the `serial`th block runs on.

@@ -33,7 +33,7 @@ mod fault;
 mod grid;
 mod host;
 pub mod inst;
-mod lanes;
+pub mod lanes;
 mod machine;
 mod memory;
 mod numeric;
@@ -51,6 +51,9 @@ pub use decode::{Arch, Unsupported, decode};
 pub use fault::{Fault, FaultKind, Space};
 pub use grid::{CONSTANT_BANKS, DescriptorPool, Grid};
 pub use inst::{Inst, MemoryOrder, Scope};
+pub use machine::SHARED_OFFSET_BITS;
 pub use memory::{Access, Memory, MemoryFault, Message, Span};
-pub use observer::{Event, Observer, Origin};
+pub use observer::{
+    Cause, Decision, Event, Observer, Origin, StoredData, Undefined, Update, WarpAccess,
+};
 pub use semantics::{Operation, can_run, global_timer_ns};

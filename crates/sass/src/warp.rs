@@ -10,12 +10,12 @@ use crate::barrier::{Arrival, Tally};
 use crate::code::Fetcher;
 use crate::convergence::{Convergence, Stall};
 use crate::fault::{Fault, FaultKind};
-use crate::grid::{Grid, unflatten};
+use crate::grid::Grid;
 use crate::inst::INSTRUCTION_BYTES;
 use crate::lanes::{ALL, LANES, first};
 use crate::machine::{LocalMemory, Machine};
 use crate::memory::Access;
-use crate::observer::Origin;
+use crate::observer::{self, UndefinedRegisters};
 use crate::registers::Registers;
 use crate::semantics::{Flow, LaneFault};
 
@@ -87,6 +87,9 @@ pub struct Warp {
     pub cluster_arrivals: u32,
     /// How many products and arrivals of its warpgroup it has taken part in.
     pub products: u32,
+    /// These two are kept only for an observer.
+    pub undefined: UndefinedRegisters,
+    pub stack_top: Option<u32>,
     /// The kinds of access that differ from its last one: all after a barrier, and none if the warp
     /// does not keep in step.
     new_accesses: AccessSet,
@@ -101,6 +104,8 @@ impl Warp {
         self.flow.reset(grid.entry, ALL >> (LANES as u32 - threads));
         (self.status, self.index, self.cluster_arrivals) = (Status::Ready, index, 0);
         (self.arrival, self.products) = (Arrival::default(), 0);
+        self.undefined.reset();
+        self.stack_top = None;
         self.new_accesses = if in_step { AccessSet::ALL } else { AccessSet::NONE };
     }
 
@@ -115,7 +120,7 @@ impl Warp {
 
     /// `threadIdx` of a lane.
     pub fn thread(&self, grid: &Grid, lane: usize) -> [u32; 3] {
-        unflatten(u64::from(self.index) * LANES as u64 + lane as u64, grid.block_dim)
+        grid.thread_at(self.index, lane)
     }
 
     /// Lets the warp's other lanes run, and other warps too if this one is going round in circles.
@@ -185,25 +190,17 @@ impl Warp {
                     executed += 1;
                     let enabled =
                         self.registers.test(instruction.guard) & (active | instruction.widen);
-                    if enabled == 0 {
+                    if enabled == 0 && (!OBSERVED || instruction.registers > allocated) {
                         continue;
                     }
                     self.registers.enabled = enabled;
-                    if OBSERVED {
-                        machine.origin = Origin {
-                            block: machine.block.index,
-                            warp: self.index,
-                            lanes: enabled & active,
-                            pc: here,
-                            instruction: instruction.name,
-                            ordering: instruction.ordering,
-                        };
-                    }
-                    let outcome = if instruction.registers <= allocated {
-                        (instruction.semantics)(self, machine)
-                    } else {
+                    let outcome = if instruction.registers > allocated {
                         let register = instruction.registers - 1;
                         Err(FaultKind::RegisterOutOfRange { register }.in_lane(first(active)))
+                    } else if OBSERVED {
+                        observer::step(self, machine, instruction, here)
+                    } else {
+                        (instruction.semantics)(self, machine)
                     };
                     match outcome {
                         Ok(Flow::Next) => {}

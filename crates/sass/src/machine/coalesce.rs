@@ -1,7 +1,8 @@
 //! The port's fast paths, for the accesses of a whole warp.
 //!
 //! Nearly always all lanes fall in one span. They are then checked together, as 32-bit offsets into
-//! a window on it. Anything else, every fault, and all that an observer watches go lane by lane.
+//! a window on it. Anything else, and every fault, goes lane by lane. An observer is told of loads and
+//! stores before they come here.
 
 use super::{Element, MAX_ACCESS_BYTES, Machine, Place, Via};
 use crate::address::Address;
@@ -119,9 +120,6 @@ impl Address {
         bytes: u32,
         access: Access,
     ) -> Option<Pattern> {
-        if machine.observer.is_some() {
-            return None;
-        }
         let Window { origin, bias, len, lane_stride } = self.window(warp, machine, access)?;
         let (row, enabled) = (warp.registers.row(self.low), warp.registers.enabled);
         let step = row[1].wrapping_sub(row[0]);

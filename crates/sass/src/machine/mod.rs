@@ -19,7 +19,7 @@ use crate::memory::{Access, Memory, Span};
 use crate::observer::{Event, Observer, Origin};
 
 /// A shared address holds a block's rank in its cluster above this many bits of offset.
-const SHARED_OFFSET_BITS: u32 = 24;
+pub const SHARED_OFFSET_BITS: u32 = 24;
 /// The widest access, and so the alignment of every buffer.
 pub const MAX_ACCESS_BYTES: u32 = 16;
 const TLB_ENTRIES: usize = 8;
@@ -126,7 +126,7 @@ pub struct Machine<'a> {
     cancelled: &'a mut u64,
     /// Recent spans for each kind of access, the latest first.
     tlb: [[Span; TLB_ENTRIES]; 3],
-    observer: Option<&'a mut dyn Observer>,
+    pub observer: Option<&'a mut dyn Observer>,
     /// The running instruction. It is kept up to date only for an observer.
     pub origin: Origin,
 }
@@ -165,6 +165,15 @@ impl<'a> Machine<'a> {
         if let Some(observer) = &mut self.observer {
             observer.observe(&self.origin, event());
         }
+    }
+
+    /// Makes accesses that the observer hears of in another way.
+    #[inline(always)]
+    pub fn unobserved<T>(&mut self, access: impl FnOnce(&mut Self) -> T) -> T {
+        let observer = self.observer.take();
+        let outcome = access(self);
+        self.observer = observer;
+        outcome
     }
 
     /// The span of global memory around `address`.

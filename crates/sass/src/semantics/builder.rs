@@ -304,16 +304,12 @@ impl<'a> Builder<'a> {
     }
 
     pub fn address(&mut self, via: Via) -> Address {
-        let inst::Address { base, scale, uniform, offset, .. } = self.listed_address();
-        let (mut low, uniform) = (Reg::from(base), uniform.map_or(Reg::ZERO, Reg::from));
+        let listed @ inst::Address { base, scale, .. } = self.listed_address();
+        let mut low = Reg::from(base);
         if scale != 1 && !base.is_zero() {
             low = self.derive(Src::Reg(low), Derivation::Times(scale));
         }
-        if matches!(via, Via::Shared | Via::Local) {
-            return Address::narrow(via, low, uniform, offset);
-        }
-        let high = if base.words == 2 { low.plus(1) } else { Reg::ZERO };
-        Address { via, low, high, uniform, offset }
+        Address::new(via, low, &listed)
     }
 
     /// The register and the offset of an address in tensor memory.

@@ -3,7 +3,7 @@
 use super::{Builder, Flow, Semantics};
 use crate::convergence::{CONVERGENCE_BARRIERS, SyncMode};
 use crate::inst::{Sign, Value};
-use crate::lanes::{ALL, LANES, each, fill, per_lane};
+use crate::lanes::{ALL, LANES, each, fill, partition, per_lane};
 use crate::observer::Event;
 use crate::registers::{Pred, Reg, Src};
 
@@ -143,9 +143,9 @@ pub fn warpsync(op: &mut Builder) -> Semantics {
         let lanes = warp.registers.enabled & warp.registers.test(condition);
         if machine.is_observed() {
             let masks = warp.registers.get(&masks);
-            each(lanes).for_each(|lane| {
-                machine.report(|| Event::WarpBarrier { lane, members: masks[lane] })
-            });
+            for (members, lanes) in partition(lanes, |lane| masks[lane]) {
+                machine.report(|| Event::WarpBarrier { lanes, members });
+            }
         }
         if let Some(resume) = resume {
             each(lanes).for_each(|lane| warp.flow.resume[lane] = resume);

@@ -60,12 +60,7 @@ impl Signal {
     }
 
     fn send_to(self, machine: &mut Machine, place: Place) -> Result<u64, FaultKind> {
-        let after = |state| self.applied_to(Mbarrier(state as u64));
-        let old = machine.modify(place, MBARRIER_BYTES, |state| after(state).0.into())?;
-        if after(old).get(Mbarrier::PHASE) != Mbarrier(old as u64).get(Mbarrier::PHASE) {
-            machine.report(|| Event::PhaseCompleted { mbarrier: place.address as u32 });
-        }
-        Ok(old as u64)
+        advance(machine, place, |state| self.applied_to(Mbarrier(state)).0)
     }
 
     fn applied_to(self, mut barrier: Mbarrier) -> Mbarrier {
@@ -79,6 +74,30 @@ impl Signal {
             barrier.add(Mbarrier::PHASE, 1);
         }
         barrier
+    }
+}
+
+/// Gives an mbarrier the state `after` its present one, which it returns.
+fn advance(
+    machine: &mut Machine,
+    place: Place,
+    after: impl Fn(u64) -> u64,
+) -> Result<u64, FaultKind> {
+    let update = |state| after(state as u64).into();
+    let old = machine.unobserved(|machine| machine.modify(place, MBARRIER_BYTES, update))? as u64;
+    let mbarrier = full_address(machine, place);
+    machine.report(|| Event::MbarrierSignalled { mbarrier });
+    if Mbarrier(after(old)).get(Mbarrier::PHASE) != Mbarrier(old).get(Mbarrier::PHASE) {
+        machine.report(|| Event::PhaseCompleted { mbarrier });
+    }
+    Ok(old)
+}
+
+/// A shared address with its block's rank.
+fn full_address(machine: &Machine, Place { via, address, .. }: Place) -> u32 {
+    match via {
+        Via::Shared => Machine::in_block(address as u32, machine.block.rank),
+        _ => address as u32,
     }
 }
 
@@ -136,11 +155,13 @@ fn check_phase(op: &mut Builder, address: Address, operand: Reg) -> Semantics {
         let mut passed = 0;
         for lane in each(warp.registers.enabled) {
             let place = address.place(&warp.registers, lane);
-            let barrier = Mbarrier(machine.read(place).map_err(|kind| kind.in_lane(lane))?);
-            if barrier.get(Mbarrier::PHASE) != warp.registers.row(operand)[lane] >> 31 {
-                machine.report(|| Event::PhaseSeen { mbarrier: place.address as u32, lane });
-                passed |= 1 << lane;
-            }
+            let state = machine.unobserved(|machine| machine.read(place));
+            let barrier = Mbarrier(state.map_err(|kind| kind.in_lane(lane))?);
+            let is_complete =
+                barrier.get(Mbarrier::PHASE) != warp.registers.row(operand)[lane] >> 31;
+            let mbarrier = full_address(machine, place);
+            machine.report(|| Event::PhaseChecked { mbarrier, lane, is_complete });
+            passed |= u32::from(is_complete) << lane;
         }
         warp.registers.set_pred(ended, passed);
         Ok(if passed == 0 { warp.give_way() } else { Flow::Next })
@@ -153,8 +174,8 @@ fn exchange(op: &mut Builder, address: Address, value: Reg) -> Semantics {
     Box::new(move |warp, machine| {
         let lane = first(warp.flow.active);
         let r = &mut warp.registers;
-        let old =
-            machine.modify(address.place(r, lane), MBARRIER_BYTES, |_| r.pair(value, 0).into());
+        let (place, new) = (address.place(r, lane), r.pair(value, 0).into());
+        let old = machine.unobserved(|machine| machine.modify(place, MBARRIER_BYTES, |_| new));
         r.set_wide(dst, &[old.map_err(|kind| kind.in_lane(lane))? as u64; LANES]);
         Ok(Flow::Next)
     })
@@ -202,15 +223,8 @@ pub fn arrive_on_ampere(op: &mut Builder) -> Semantics {
     Box::new(move |warp, machine| {
         let (r, mut states) = (&mut warp.registers, [0; LANES]);
         for lane in each(r.enabled) {
-            let place = address.place(r, lane);
-            let old = machine.modify(place, MBARRIER_BYTES, |state| {
-                after_arrival_on_ampere(state as u64).into()
-            });
-            states[lane] = old.map_err(|kind| kind.in_lane(lane))? as u64;
-            let phase = |state| Mbarrier(state).get(Mbarrier::PHASE);
-            if phase(after_arrival_on_ampere(states[lane])) != phase(states[lane]) {
-                machine.report(|| Event::PhaseCompleted { mbarrier: place.address as u32 });
-            }
+            let old = advance(machine, address.place(r, lane), after_arrival_on_ampere);
+            states[lane] = old.map_err(|kind| kind.in_lane(lane))?;
         }
         r.set_wide(dst, &states);
         Ok(Flow::Next)

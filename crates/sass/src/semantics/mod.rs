@@ -37,18 +37,21 @@ mod warp_state;
 mod warpgroup;
 mod wide;
 
+use std::sync::OnceLock;
+
 pub use atomic::Operation;
 pub use system::global_timer_ns;
 
 use self::builder::{Builder, Derivation};
 use crate::decode::{Arch, decode, guard};
 use crate::fault::FaultKind;
+use crate::grid::Grid;
 use crate::host::Simd;
 use crate::inst::{Constant, Inst, MemoryOrder, Opcode};
 use crate::lanes::{ALL, Lanes, Mask, first, high};
 use crate::machine::Machine;
 use crate::numeric::{Format, Rounding};
-use crate::observer::Event;
+use crate::observer::{Dataflow, Event};
 use crate::registers::{Pred, Reg, Src};
 
 use crate::warp::{AccessSet, Warp};
@@ -99,6 +102,9 @@ pub struct Instruction {
     pub ordering: MemoryOrder,
     pub name: &'static str,
     pub ends_block: bool,
+    encoding: u128,
+    /// Worked out when it first runs for an observer.
+    dataflow: OnceLock<Option<Box<Dataflow>>>,
 }
 
 impl Instruction {
@@ -108,7 +114,7 @@ impl Instruction {
         let (opcode, reason) = match decode(arch, encoding) {
             Err(refusal) => (refusal.opcode, refusal.reason),
             Ok(inst) => match Self::from_inst(&inst, pc, simd) {
-                Some(instruction) => return instruction,
+                Some(instruction) => return Self { encoding, ..instruction },
                 None => (Some(inst.opcode), "a modifier or operand is not modelled"),
             },
         };
@@ -121,7 +127,18 @@ impl Instruction {
             ordering: MemoryOrder::Weak,
             name: opcode.map_or("instruction", Opcode::name),
             ends_block: true,
+            encoding,
+            dataflow: OnceLock::from(None),
         }
+    }
+
+    /// `None` for an instruction that is not supported.
+    #[inline(always)]
+    pub fn dataflow(&self, grid: &Grid) -> Option<&Dataflow> {
+        let of_inst = |inst| Box::new(Dataflow::of(&inst));
+        self.dataflow
+            .get_or_init(|| decode(grid.arch(), self.encoding).ok().map(of_inst))
+            .as_deref()
     }
 
     fn from_inst(inst: &Inst, pc: u64, simd: Simd) -> Option<Self> {
@@ -145,6 +162,8 @@ impl Instruction {
             ordering: inst.ordering,
             name: inst.opcode.name(),
             ends_block: inst.opcode.ends_block(),
+            encoding: 0,
+            dataflow: OnceLock::new(),
         })
     }
 }

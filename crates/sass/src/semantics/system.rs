@@ -202,6 +202,7 @@ pub fn preexit(_: &mut Builder) -> Semantics {
 /// `griddepcontrol.wait`.
 pub fn acqbulk(_: &mut Builder) -> Semantics {
     Box::new(|warp, machine| {
+        machine.report(|| Event::GridDependencyWait);
         if !machine.grid.awaits_prerequisites() {
             return Ok(Flow::Next);
         }

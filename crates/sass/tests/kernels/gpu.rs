@@ -9,7 +9,9 @@ use std::time::{Duration, Instant};
 use image::Cubin;
 use image::cubin::{Referent, SectionId, SectionKind};
 use nv_chip::Profile;
-use sass::{Access, Arch, Cluster, CodeCache, Fault, Grid, Memory, MemoryFault, Span, Turn};
+use sass::{
+    Access, Arch, Cluster, CodeCache, Fault, Grid, Memory, MemoryFault, Observer, Span, Turn,
+};
 
 const PAGE: u64 = 4096;
 const LOCAL_WINDOW: u64 = 0x7e00_9100_0000;
@@ -197,13 +199,25 @@ impl Gpu {
 
     /// Runs all clusters of a grid at once, in short turns.
     pub fn run(&self, grid: Grid) -> Result<(), Box<Fault>> {
+        self.run_by(grid, |cluster, budget| cluster.run(&self.memory, &self.code, budget))
+    }
+
+    pub fn run_observed(&self, grid: Grid, observer: &mut dyn Observer) -> Result<(), Box<Fault>> {
+        self.run_by(grid, |it, budget| it.run_observed(&self.memory, &self.code, budget, observer))
+    }
+
+    fn run_by(
+        &self,
+        grid: Grid,
+        mut turn: impl FnMut(&mut Cluster, u64) -> Result<Turn, Box<Fault>>,
+    ) -> Result<(), Box<Fault>> {
         let grid = Arc::new(grid);
         let mut clusters: Vec<_> = (0..grid.cluster_count()).map(|_| Cluster::default()).collect();
         clusters.iter_mut().zip(0..).for_each(|(cluster, index)| cluster.start(&grid, index));
         let start = Instant::now();
         while let Some(mut cluster) = clusters.pop() {
             assert!(start.elapsed() < PATIENCE, "the kernel at {:#x} does not end", grid.entry);
-            if cluster.run(&self.memory, &self.code, 5000)? != Turn::Finished {
+            if turn(&mut cluster, 5000)? != Turn::Finished {
                 clusters.insert(0, cluster);
             }
         }

@@ -96,20 +96,28 @@ fn run_cases(arch: Arch, cubin: &Path, cpu: &libloading::Library, flavour: Flavo
             let case = cpu.get::<unsafe extern "C" fn(*const u64, *mut u64)>(name.as_str());
             case.unwrap()(inputs.as_ptr(), expected.as_mut_ptr());
         }
-        let [fast, portable] = [CodeCache::default(), CodeCache::portable()].map(|code| {
+        let mut run = |code, is_observed| {
             gpu.code = code;
             let (output, scratch) =
                 (gpu.memory.allocate(THREADS * 8), gpu.memory.allocate(THREADS * 16));
             let args = [input, output, scratch, inputs[0] | 0x8000_0001, inputs[4] | 2];
             let grid = gpu.grid(&name, [BLOCKS, 1, 1], [BLOCK_THREADS, 1, 1], &args);
-            gpu.run(grid)
+            let outcome = match is_observed {
+                true => gpu.run_observed(grid, &mut observer::Doubter),
+                false => gpu.run(grid),
+            };
+            outcome
                 .map(|()| gpu.memory.view::<u64>(output, THREADS).to_vec())
                 .map_err(|f| f.to_string())
-        });
+        };
+        let (fast, portable) =
+            (run(CodeCache::default(), false), run(CodeCache::portable(), false));
+        let observed = run(CodeCache::default(), true);
         let tolerance = if name.starts_with("near_") { TOLERANCE } else { 0 };
         let problem = match &fast {
             Err(fault) => Some(fault.clone()),
             Ok(_) if fast != portable => Some("the portable path gives other bits".into()),
+            Ok(_) if fast != observed => Some("following undefined values changes bits".into()),
             Ok(got) => (0..THREADS).find(|&i| got[i].abs_diff(expected[i]) > tolerance).map(|i| {
                 let operands = &inputs[i * OPERANDS..][..OPERANDS];
                 format!("thread {i} with {operands:x?} got {:x}, not {:x}", got[i], expected[i])

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use sass::{Access, Arch, Cluster, Event, MemoryOrder, Observer, Origin, Scope, Space, Turn};
+use sass::{
+    Access, Arch, Cluster, Event, MemoryOrder, Observer, Origin, Scope, Space, Turn, Undefined,
+    WarpAccess,
+};
 
 use crate::gpu::{self, AddressSpace, Gpu};
 
@@ -12,6 +15,18 @@ struct Log(Vec<(Origin, Event)>);
 impl Observer for Log {
     fn observe(&mut self, origin: &Origin, event: Event) {
         self.0.push((*origin, event));
+    }
+}
+
+/// Calls all that a block's first warp loads undefined, so that its instructions get their trial runs.
+pub struct Doubter;
+
+impl Observer for Doubter {
+    fn observe(&mut self, _: &Origin, _: Event) {}
+
+    fn loaded(&mut self, origin: &Origin, _: &WarpAccess) -> Option<Box<Undefined>> {
+        let all = Undefined { bits: [[u32::MAX; 32]; 4], ..Undefined::default() };
+        (origin.warp == 0).then(|| Box::new(all))
     }
 }
 
@@ -51,9 +66,9 @@ fn a_thread_s_accesses_and_ordering_are_reported() {
             access(Space::Global, Access::Atomic, data + 4 * (128 + THREAD), 4),
             MemoryOrder::Strong(Scope::Gpu),
         ),
-        (access(Space::Shared, Access::Atomic, mbarrier, 8), MemoryOrder::Strong(Scope::Block)),
+        (Event::MbarrierSignalled { mbarrier }, MemoryOrder::Strong(Scope::Block)),
         (
-            Event::PhaseSeen { mbarrier: mbarrier as u32, lane: LANE },
+            Event::PhaseChecked { mbarrier, lane: LANE, is_complete: true },
             MemoryOrder::Strong(Scope::Block),
         ),
     ];

@@ -1,0 +1,212 @@
+//! What a tool such as a race checker can watch: every access to memory, everything that orders
+//! accesses, and where undefined values go. [`Cluster::run_observed`](crate::Cluster::run_observed)
+//! takes an [`Observer`].
+
+mod dataflow;
+mod step;
+mod undefined;
+
+pub(crate) use self::dataflow::Dataflow;
+pub(crate) use self::step::step;
+pub(crate) use self::undefined::UndefinedRegisters;
+use crate::fault::Space;
+use crate::inst::{MemoryOrder, Opcode, Scope};
+use crate::lanes::{LANES, Mask, each};
+use crate::memory::Access;
+
+/// Sees a cluster's events in the order in which they happen.
+///
+/// Loads, stores and atomics come a warp at a time, and by default are passed on lane by lane. Other
+/// instructions, such as bulk copies and matrix loads, report each piece as an [`Event::Access`].
+pub trait Observer {
+    fn observe(&mut self, origin: &Origin, event: Event);
+
+    /// Follows a load, or an atomic that has a result. Returns what is undefined in the result.
+    fn loaded(&mut self, origin: &Origin, access: &WarpAccess) -> Option<Box<Undefined>> {
+        if access.access == Access::Read {
+            access.events().for_each(|event| self.observe(origin, event));
+        }
+        None
+    }
+
+    /// Precedes a store or an atomic, whose addresses have therefore not been checked.
+    fn storing(&mut self, origin: &Origin, access: &WarpAccess, _: &mut dyn StoredData) {
+        access.events().for_each(|event| self.observe(origin, event));
+    }
+
+    /// A shuffle has read a lane that takes no part. With a cause, the result counts as undefined.
+    fn shuffled_from_absent(&mut self, _: &Origin) -> Option<Cause> {
+        None
+    }
+}
+
+/// What a warp is about to store.
+pub trait StoredData {
+    fn undefined(&self) -> Option<&Undefined>;
+
+    /// Whether a lane stores what memory holds when its turn comes. This is slow.
+    fn changes_nothing(&mut self, lane: usize) -> bool;
+}
+
+/// The instruction that caused an event.
+#[derive(Clone, Copy, Debug)]
+pub struct Origin {
+    /// `blockIdx`.
+    pub block: [u32; 3],
+    /// The block's place in its cluster.
+    pub rank: u32,
+    /// The warp's place in its block.
+    pub warp: u32,
+    /// A bit for each lane that executes the instruction.
+    pub lanes: Mask,
+    /// A bit for each lane that has not exited.
+    pub alive: Mask,
+    pub pc: u64,
+    pub opcode: Opcode,
+    pub ordering: MemoryOrder,
+}
+
+impl Default for Origin {
+    fn default() -> Self {
+        let (block, ordering) = Default::default();
+        Self { block, rank: 0, warp: 0, lanes: 0, alive: 0, pc: 0, opcode: Opcode::NOP, ordering }
+    }
+}
+
+/// The accesses of one load, store or atomic to one space.
+#[derive(Clone, Debug)]
+pub struct WarpAccess {
+    pub space: Space,
+    pub access: Access,
+    pub update: Update,
+    /// Of each lane: a power of two, up to 16.
+    pub bytes: u32,
+    pub lanes: Mask,
+    /// As in [`Event::Access`].
+    pub addresses: [u64; LANES],
+}
+
+/// How what an access leaves in memory depends on what was there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Update {
+    /// A load.
+    None,
+    /// A store or an exchange.
+    Replace,
+    CompareAndSwap,
+    /// Any other atomic.
+    Combine,
+}
+
+impl WarpAccess {
+    fn events(&self) -> impl Iterator<Item = Event> {
+        let &Self { space, access, bytes, .. } = self;
+        each(self.lanes).map(move |lane| Event::Access {
+            space,
+            access,
+            address: self.addresses[lane],
+            bytes,
+            lane: Some(lane),
+        })
+    }
+}
+
+/// The observer's own number for where an undefined value came from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Cause(pub u32);
+
+/// What is undefined in the values that a warp loads or stores.
+#[derive(Clone, Debug, Default)]
+pub struct Undefined {
+    /// The undefined bits of each word of each lane.
+    pub bits: [[u32; LANES]; 4],
+    /// The lanes whose value matters. The others may be moving the padding of a struct.
+    pub significant: Mask,
+    pub cause: Cause,
+}
+
+/// What an undefined value has decided.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Decision {
+    Address,
+    Branch,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// An access that has passed its checks. Those to constants, code and mbarriers are not reported.
+    Access {
+        space: Space,
+        access: Access,
+        /// Within the space. A shared address has its block's rank in its top byte. So has one in
+        /// tensor memory, which counts bytes, lane after lane.
+        address: u64,
+        bytes: u32,
+        /// `None` if the access belongs to no one lane, as with a bulk copy.
+        lane: Option<usize>,
+    },
+    Fence {
+        scope: Scope,
+        is_sequential: bool,
+    },
+    /// Orders ordinary accesses with asynchronous ones.
+    ProxyFence,
+    /// Some `lanes` wait for the `members` of their warp.
+    WarpBarrier {
+        lanes: Mask,
+        members: Mask,
+    },
+    /// The lanes execute something together. Where they are known to, `__syncwarp` is only a NOP.
+    Converged,
+    /// Lanes reach a named barrier. `threads` is 0 for the whole block.
+    BlockBarrier {
+        barrier: u32,
+        threads: u32,
+        waits: bool,
+    },
+    /// A named barrier of the origin's block opens. `warps` has a bit for each that waited there.
+    BarrierOpened {
+        barrier: u32,
+        warps: u32,
+    },
+    ClusterArrive,
+    /// The warp's next event comes after the barrier has opened.
+    ClusterWait,
+    /// The warp's next event comes after the grids that this one depends on have ended.
+    GridDependencyWait,
+    /// A thread arrives at an mbarrier, or a copy reports to it.
+    MbarrierSignalled {
+        mbarrier: u32,
+    },
+    /// An mbarrier's arrivals and transactions are complete.
+    PhaseCompleted {
+        mbarrier: u32,
+    },
+    /// A lane looks whether the phase that it waits for is complete.
+    PhaseChecked {
+        mbarrier: u32,
+        lane: usize,
+        is_complete: bool,
+    },
+    /// The asynchronous work that was issued since the last commit becomes a group.
+    CommitGroup,
+    /// Waits until at most `pending` groups are incomplete.
+    WaitForGroups {
+        pending: u32,
+    },
+    Exited {
+        lanes: Mask,
+    },
+    /// A lane's access to local memory lies outside the frames of its stack.
+    OutsideStack {
+        access: Access,
+        address: u64,
+        bytes: u32,
+        lane: usize,
+    },
+    UndefinedDecides {
+        what: Decision,
+        lane: usize,
+        cause: Cause,
+    },
+}
