@@ -37,7 +37,8 @@ def run_main(main: Callable[[], int]) -> NoReturn:
 
 
 def _fetch(script: str) -> Path | None:
-    done = subprocess.run([ROOT / "scripts" / script], stdout=subprocess.PIPE, text=True)
+    name, *arguments = script.split()
+    done = subprocess.run([ROOT / "scripts" / name, *arguments], stdout=subprocess.PIPE, text=True)
     return Path(done.stdout.rstrip("\n")) if done.returncode == 0 else None
 
 
@@ -57,7 +58,7 @@ def toolkit() -> Path:
 @functools.cache
 def api_header() -> Path:
     """The folder of the cuda.h that Ferrule implements, fetched if need be."""
-    return _require("fetch-header", "cuda.h could not be fetched")
+    return _require("fetch-headers api", "cuda.h could not be fetched")
 
 
 def reference_driver(gpu: str) -> Path | None:
@@ -78,4 +79,4 @@ def reference_driver(gpu: str) -> Path | None:
 @functools.cache
 def profiler_headers() -> Path:
     """The folder of CUPTI's and NVTX's headers, fetched if need be."""
-    return _require("fetch-profiler-headers", "the headers of CUPTI and NVTX could not be fetched")
+    return _require("fetch-headers profiler", "the profilers' headers could not be fetched")

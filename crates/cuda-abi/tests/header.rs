@@ -1,4 +1,4 @@
-//! Compares this crate with the `cuda.h` of `scripts/fetch-header`. A C++ program prints what the
+//! Compares this crate with the `cuda.h` of `scripts/fetch-headers api`. A C++ program prints what the
 //! header says of each name. This needs `CUDA_HOME` and `c++`.
 
 #![allow(non_camel_case_types, non_snake_case)]
@@ -100,8 +100,14 @@ fn mismatches(checks: &[Check]) -> Vec<String> {
     fs::write(&source, text + "}\n").unwrap();
     let include = Path::new(&toolkit).join("include");
     let mut compiler = Command::new("c++");
-    let fetch = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/fetch-header");
-    compiler.args(["-std=c++17", "-w", "-I", run(&mut Command::new(fetch)).trim_end(), "-I"]);
+    let fetch = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/fetch-headers");
+    compiler.args([
+        "-std=c++17",
+        "-w",
+        "-I",
+        run(&mut Command::new(fetch).arg("api")).trim_end(),
+        "-I",
+    ]);
     run(compiler.arg(include).arg(source).arg("-o").arg(&program));
 
     let printed = run(&mut Command::new(program));
