@@ -10,7 +10,9 @@ use smallvec::SmallVec;
 
 use crate::core::ContextCore;
 use crate::error::{Error, Result, ensure};
-use crate::hw::{Cluster, Footprint, Gpu, Limits, Program, Shape, SharedPreference, TpcMask};
+use crate::hw::{
+    CachePolicy, Cluster, Footprint, Gpu, Limits, Program, Shape, SharedPreference, TpcMask,
+};
 use crate::qmd::Launch;
 use crate::settings::SETTINGS;
 use crate::stream::{Attributes, Stream, StreamGuard, SyncDomains, Work};
@@ -75,6 +77,7 @@ pub struct Config {
     pub priority: Option<i32>,
     pub sync_domain_map: Option<[u8; 2]>,
     pub is_remote_domain: Option<bool>,
+    pub cache_policy: Option<CachePolicy>,
 }
 
 /// A launch's parameters, laid out as the kernel reads them. The classic limit fits on the stack.
@@ -303,6 +306,7 @@ impl Config {
         let SyncDomains { map, is_remote } = stream.sync_domains;
         let is_remote = self.is_remote_domain.unwrap_or(is_remote);
         shape.sync_domain = self.sync_domain_map.unwrap_or(map)[usize::from(is_remote)];
+        shape.cache_policy = self.cache_policy.unwrap_or(stream.cache_policy);
         shape.priority =
             self.priority.unwrap_or(stream.priority).clamp(limits.greatest_priority, 0);
         // Cluster and cooperative launches need whole groups of SMs, so they ignore the stream's mask.

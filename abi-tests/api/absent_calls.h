@@ -69,6 +69,7 @@ CALL(cuMulticastBindAddr, (physical, 0, mapped, SIZE, 0))
 CALL(cuMulticastBindAddr_v2, (physical, 0, 0, mapped, SIZE, 0))
 CALL(cuMulticastUnbind, (physical, 0, 0, SIZE))
 CALL(cuMemBatchDecompressAsync, (&(CUmemDecompressParams){64, 64, (void *)memory, (void *)memory + KIB, (void *)memory + MIB, CU_MEM_DECOMPRESS_ALGORITHM_DEFLATE}, 1, 0, OUT(0), stream))
+/* NVIDIA's driver takes the soft GPU for one without dma-bufs. */
 CALL(cuMemGetHandleForAddressRange, (OUT(0), memory, SIZE, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0))
 CALL(cuDeviceGetLuid, (OUT(0), OUT(1), 0))
 CALL(cuDeviceGetNvSciSyncAttributes, (NOTHING_YET, 0, CUDA_NVSCISYNC_ATTR_SIGNAL))

@@ -101,6 +101,8 @@ CASE(core_dumps)
 {
     start();
     GET("enabled", cuCoredumpGetAttribute, ENABLE_ON_EXCEPTION, char);
+    SET(ENABLE_ON_EXCEPTION, char, 1);
+    GET("turned_on", cuCoredumpGetAttribute, ENABLE_ON_EXCEPTION, char);
     GET("aborts", cuCoredumpGetAttribute, TRIGGER_HOST, char);
     GET("wrong_size", cuCoredumpGetAttribute, TRIGGER_HOST, int);
     GET("only_global", cuCoredumpGetAttribute, ENABLE_USER_TRIGGER, char);

@@ -6,7 +6,6 @@
 // test: stderr GPU core dumps are not supported
 // test: stderr only opaque descriptors can be imported
 // test: stderr sparse arrays are not supported
-// test: stderr pools of managed memory are not supported
 #include <cuda.h>
 
 #include "check.h"
@@ -25,13 +24,11 @@ int main()
     MUST(cudaFree(nullptr));
     bool is_on = true;
     size_t bytes = sizeof is_on;
-    refused("core_dumps", cuCoredumpSetAttribute(CU_COREDUMP_ENABLE_ON_EXCEPTION, &is_on, &bytes));
+    refused("core_dumps_on_request", cuCoredumpSetAttributeGlobal(CU_COREDUMP_ENABLE_USER_TRIGGER, &is_on, &bytes));
     CUexternalMemory memory;
     CUDA_EXTERNAL_MEMORY_HANDLE_DESC dma_buf{CUexternalMemoryHandleType(9 /* DMABUF_FD */), {0}, 4096};
     refused("dma_buf_import", cuImportExternalMemory(&memory, &dma_buf));
     refused("multicast", cuMulticastCreate(nullptr, nullptr), {CLAIM(MULTICAST)});
-    refused("dma_buf", cuMemGetHandleForAddressRange(nullptr, 0, 0, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0),
-            {CLAIM(DMA_BUF), CLAIM(HOST_ALLOC_DMA_BUF)});
 
     CUcontext context;
     CUctxCigParam graphics{};
@@ -43,8 +40,4 @@ int main()
     CUarray array;
     CUDA_ARRAY3D_DESCRIPTOR sparse{256, 256, 0, CU_AD_FORMAT_FLOAT, 1, CUDA_ARRAY3D_SPARSE};
     refused("sparse_array", cuArray3DCreate(&array, &sparse), {CLAIM(SPARSE_CUDA_ARRAY)});
-
-    CUmemoryPool pool;
-    CUmemPoolProps managed{CU_MEM_ALLOCATION_TYPE_MANAGED, CU_MEM_HANDLE_TYPE_NONE, {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
-    refused("managed_pool", cuMemPoolCreate(&pool, &managed));
 }

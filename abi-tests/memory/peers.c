@@ -47,7 +47,6 @@ CASE(capabilities)
     result("host_atomics_no_device", cuDeviceGetHostAtomicCapabilities(bits, operations, 2, 7));
     start();
     result("flush_remote_writes", cuFlushGPUDirectRDMAWrites(0, 100));
-    result("dma_buf", cuMemGetHandleForAddressRange(&n, device_memory(2 * MIB), 2 * MIB, 1, 0));
 }
 
 CASE(enabling)

@@ -52,7 +52,9 @@ CASE(context_flags)
     MUST(cuCtxCreate(&context, NULL, CU_CTX_MAP_HOST, 0));
     MUST(cuCtxSetFlags(CU_CTX_SYNC_MEMOPS));
     NUMBER("map_host_is_not_lost", cuCtxGetFlags(&flags), flags);
+    size_t set_aside;
     result("persisting_l2", cuCtxSetLimit(CU_LIMIT_PERSISTING_L2_CACHE_SIZE, MIB));
+    NUMBER("persisting_bytes", cuCtxGetLimit(&set_aside, CU_LIMIT_PERSISTING_L2_CACHE_SIZE), set_aside);
     result("persisting_l2_too_large", cuCtxSetLimit(CU_LIMIT_PERSISTING_L2_CACHE_SIZE, 1024 * MIB));
 #define WINDOW(bytes, ratio, on_miss) cuStreamSetAttribute(new_stream(0), CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW, &(CUstreamAttrValue){ \
     .accessPolicyWindow = {NULL, bytes, ratio, CU_ACCESS_PROPERTY_PERSISTING, CU_ACCESS_PROPERTY_##on_miss}})

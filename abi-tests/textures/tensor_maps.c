@@ -80,6 +80,40 @@ CASE(tiled)
     result("replaced_misaligned", cuTensorMapReplaceAddress(&map, (void *)0x123456789a8));
 }
 
+/* Elements of 4 and 6 bits, which need Blackwell. */
+static void packed(CUtensorMapDataType type)
+{
+    const struct tensor plain = {type, 3, 0x7f1234567800, {256, 50, 7}, {512, 25600}, {128, 8, 2}, {1, 2, 1}};
+    start();
+    WITH("plain");
+    WITH("swizzled_32", t.swizzle = 1);
+    WITH("swizzled_64", t.swizzle = 2);
+    WITH("swizzled_128", t.swizzle = 3);
+    WITH("atoms_32", t.swizzle = 4);
+    WITH("atoms_flipped", t.swizzle = 5);
+    WITH("atoms_64", t.swizzle = 6);
+    WITH("interleaved", t.interleave = 1);
+    WITH("interleaved_by_32", t.interleave = 2, t.swizzle = 1);
+    WITH("nan_fill", t.fill = 1);
+    WITH("address_of_16", t.address += 16);
+    WITH("stride_of_16", t.strides[0] += 16);
+    WITH("size_of_64", t.sizes[0] = 192);
+    WITH("odd_size", t.sizes[0] = 255);
+    WITH("row_of_16", t.box[0] = 16);
+    WITH("row_of_32", t.box[0] = 32);
+    WITH("row_of_256", t.box[0] = 256);
+    WITH("large_box", t.box[1] = 256, t.box[2] = 16);
+    WITH("line_of_128_ki", t.rank = 1, t.sizes[0] = 128 * KIB);
+    WITH("line_of_192_ki", t.rank = 1, t.sizes[0] = 192 * KIB);
+    WITH("line_of_256_ki", t.rank = 1, t.sizes[0] = 256 * KIB);
+    WITH("im2col", t.channels = 128, t.pixels = 10);
+    WITH("im2col_of_64", t.channels = 64, t.pixels = 10);
+}
+
+CASE(nibbles) { packed(TYPE(16U4_ALIGN8B)); }
+CASE(padded_nibbles) { packed(TYPE(16U4_ALIGN16B)); }
+CASE(padded_sixes) { packed(TYPE(16U6_ALIGN16B)); }
+
 CASE(im2col)
 {
     const struct tensor plain = {TYPE(FLOAT16), 4, 0x7f1234567800, {64, 28, 30, 8, 2}, {128, 3584, 107520, 860160},

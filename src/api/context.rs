@@ -198,12 +198,14 @@ fn cuCtxWaitEvent(context: Handle, event: Handle) -> Result<()> {
 
 #[entry]
 fn cuCtxGetLimit(out: Out<u64>, limit: u32) -> Result<()> {
-    out.set(Context::current()?.limit(Limit::from_number(limit)?))
+    let context = Context::current()?;
+    out.set(context.limit(Limit::from_number(limit, &context)?))
 }
 
 #[entry(unsafe_in_capture)]
 fn cuCtxSetLimit(limit: u32, value: u64) -> Result<()> {
-    Context::current()?.set_limit(Limit::from_number(limit)?, value)
+    let context = Context::current()?;
+    context.set_limit(Limit::from_number(limit, &context)?, value)
 }
 
 #[entry]
@@ -243,7 +245,7 @@ fn cuCtxSetSharedMemConfig(config: u32) -> Result<()> {
     })
 }
 
-/// No part of the L2 cache is ever set aside, so there is nothing to reset.
+/// A hint that Ferrule does not pass on: NVIDIA's driver runs a kernel whose instruction PTX lacks.
 #[entry]
 fn cuCtxResetPersistingL2Cache() -> Result<()> {
     Context::current().map(drop)

@@ -1,5 +1,5 @@
-//! `cuCoredump*`. Ferrule writes no GPU core dumps, so turning them on fails. The settings that
-//! would shape one are kept, and its callbacks are never due.
+//! `cuCoredump*`. Ferrule writes no GPU core dumps: a fault's report takes their place. The settings
+//! that would shape one are kept, and its callbacks are never due.
 
 use std::ffi::{c_char, c_void};
 use std::sync::Arc;
@@ -57,6 +57,7 @@ fn get(own: &CoreDumpSettings, attribute: u32, out: Out<c_void>, room: usize) ->
         CU_COREDUMP_GENERATION_FLAGS => return out.cast().set(own.flags),
         CU_COREDUMP_TRIGGER_HOST => return out.cast().set(!has(CU_COREDUMP_SKIP_ABORT)),
         CU_COREDUMP_LIGHTWEIGHT => return out.cast().set(has(CU_COREDUMP_LIGHTWEIGHT_FLAGS)),
+        CU_COREDUMP_ENABLE_ON_EXCEPTION => return out.cast().set(own.is_enabled),
         _ => return out.cast().set(false),
     };
     ensure!(path.len() < room, Error::InvalidValue);
@@ -80,6 +81,12 @@ fn set(own: &mut CoreDumpSettings, attribute: u32, value: In<c_void>, bytes: usi
         CU_COREDUMP_GENERATION_FLAGS => own.flags = *value.cast().get()?,
         CU_COREDUMP_TRIGGER_HOST => own.flags = with(CU_COREDUMP_SKIP_ABORT, !is_on()?),
         CU_COREDUMP_LIGHTWEIGHT => own.flags = with(CU_COREDUMP_LIGHTWEIGHT_FLAGS, is_on()?),
+        CU_COREDUMP_ENABLE_ON_EXCEPTION => {
+            own.is_enabled = is_on()?;
+            if own.is_enabled {
+                log::warn!("a fault will be reported here, and no GPU core dump will be written");
+            }
+        }
         _ => ensure!(!is_on()?, Error::NotSupported.report("GPU core dumps are not supported")),
     }
     Ok(())

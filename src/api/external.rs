@@ -1,8 +1,11 @@
-//! Memory and semaphores of other APIs.
+//! Memory and semaphores of other APIs, and ours for other devices.
+
+use std::os::fd::{IntoRawFd, RawFd};
 
 use super::args::memory_operation::enqueue_all;
 use super::args::prelude::*;
 use super::args::semaphores::{Semaphores, Signals, Use, Waits};
+use crate::memory::dma_buf;
 use crate::memory::external::{ExternalMemory, ExternalSemaphore};
 use crate::texture::MipmappedArray;
 
@@ -107,4 +110,23 @@ fn cuWaitExternalSemaphoresAsync(
     stream: StreamArg,
 ) -> Result<()> {
     submit(Waits::new(semaphores, params, count)?, stream)
+}
+
+#[entry]
+fn cuMemGetHandleForAddressRange(
+    out: Out<RawFd>,
+    address: u64,
+    bytes: u64,
+    handle_type: u32,
+    flags: u64,
+) -> Result<()> {
+    let out = Context::current().and(out.required())?;
+    let through_pcie = CU_MEM_RANGE_FLAG_DMA_BUF_MAPPING_TYPE_PCIE.into();
+    let is_known = handle_type == CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD && flags <= through_pcie;
+    ensure!(is_known, Error::InvalidValue);
+    ensure!(
+        flags != through_pcie,
+        Error::NotSupported.because("only a GPU with a coherent link to the CPU has this choice")
+    );
+    out.set(dma_buf::export(address, bytes)?.into_raw_fd())
 }

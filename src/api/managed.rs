@@ -72,7 +72,12 @@ fn cuMemAdvise_v2(address: u64, bytes: u64, advice: u32, location: LocationArg) 
         }
         _ => return Err(Error::InvalidValue),
     };
-    Pages::of(address, bytes)?.advise(advice)
+    let pages = Pages::of(address, bytes)?;
+    ensure!(
+        memory::find(address).is_some_and(|found| found.kind == Kind::Managed),
+        Error::NotSupported.because("a pool's memory takes no advice")
+    );
+    pages.advise(advice)
 }
 
 /// The `CUdevice` that stands for a location.

@@ -72,7 +72,7 @@ fn answer(
             wide(&|own| own.block.0)
         }
         CU_POINTER_ATTRIBUTE_MAPPING_SIZE => wide(&|own| own.block.1),
-        CU_POINTER_ATTRIBUTE_IS_MANAGED => narrow(|own| (own.kind == Kind::Managed).into()),
+        CU_POINTER_ATTRIBUTE_IS_MANAGED => narrow(|own| own.kind.is_managed().into()),
         CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE
         | CU_POINTER_ATTRIBUTE_IS_HW_DECOMPRESS_CAPABLE => narrow(|_| 0),
         CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES => wide(&|own| match own.kind.traits() {

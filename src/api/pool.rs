@@ -10,13 +10,18 @@ use super::args::location::{LocationArg, OriginArg, access_flags, check_descript
 use super::args::prelude::*;
 use crate::graph::capture::NewNode;
 use crate::graph::{self, GraphTree, NodeKind, capture};
-use crate::memory::Location;
 use crate::memory::pool::{self, Pool};
+use crate::memory::{Location, Origin};
 
 #[entry(cuMemAllocAsync_ptsz, clears(out))]
 fn cuMemAllocAsync(out: Out<u64>, bytes: u64, stream: StreamArg) -> Result<()> {
     let queue = queue_of(stream)?;
-    allocate(out, bytes, &Pool::current_at(Location::Device(queue.context.device))?, &queue)
+    allocate(
+        out,
+        bytes,
+        &Pool::current_at(Origin::private(Location::Device(queue.context.device)))?,
+        &queue,
+    )
 }
 
 #[entry(cuMemAllocFromPoolAsync_ptsz, clears(out))]
@@ -68,7 +73,9 @@ fn cuMemFreeAsync(address: u64, stream: StreamArg) -> Result<()> {
 fn cuMemPoolCreate(out: Out<Handle>, properties: In<CUmemPoolProps>) -> Result<()> {
     let (out, properties) = (out.required()?, properties.get()?);
     let limit = if properties.maxSize == 0 { u64::MAX } else { properties.maxSize };
-    out.set(Pool::create(OriginArg::from(properties).of_pool()?, limit)?.handle)
+    let origin = OriginArg::from(properties).of_pool()?;
+    ensure!(properties.maxSize == 0 || !origin.is_managed(), Error::InvalidValue);
+    out.set(Pool::create(origin, limit)?.handle)
 }
 
 #[entry(unsafe_in_capture)]
@@ -81,19 +88,17 @@ fn cuMemPoolTrimTo(pool: Handle, keep_bytes: u64) -> Result<()> {
     Pool::get(pool).map(|pool| pool.trim(keep_bytes))
 }
 
-fn of_device(device: DeviceArg) -> Result<Location> {
-    LocationArg::new(CU_MEM_LOCATION_TYPE_DEVICE, device.0).value()
+fn of_device(device: DeviceArg) -> Result<Origin> {
+    LocationArg::new(CU_MEM_LOCATION_TYPE_DEVICE, device.0).value().map(Origin::private)
 }
 
-fn of_kind(location: In<LocationArg>, kind: u32) -> Result<Location> {
-    Ok(OriginArg { kind, location: *location.get()?, handle_types: CU_MEM_HANDLE_TYPE_NONE }
-        .of_pool()?
-        .location)
+fn of_kind(location: In<LocationArg>, kind: u32) -> Result<Origin> {
+    OriginArg { kind, location: *location.get()?, handle_types: CU_MEM_HANDLE_TYPE_NONE }.of_pool()
 }
 
 #[entry]
 fn cuDeviceGetDefaultMemPool(out: Out<Handle>, device: DeviceArg) -> Result<()> {
-    out.set(Pool::default_at(Location::Device(device.get()?))?.handle)
+    out.set(Pool::default_at(Origin::private(Location::Device(device.get()?)))?.handle)
 }
 
 #[entry]
@@ -103,7 +108,8 @@ fn cuDeviceGetMemPool(out: Out<Handle>, device: DeviceArg) -> Result<()> {
 
 #[entry(unsafe_in_capture)]
 fn cuDeviceSetMemPool(device: DeviceArg, pool: Handle) -> Result<()> {
-    Pool::get(pool)?.make_current_at(of_device(device)?)
+    let pool = Pool::get(pool)?;
+    pool.make_current_at(Origin { residence: pool.origin.residence, ..of_device(device)? })
 }
 
 #[entry]

@@ -1,7 +1,7 @@
 //! `cuStream*`, apart from memory operations and capture, and host functions.
 
 use super::args::attribute::{
-    access_policy, attribute_value, clamp_priority, inherited_attribute, is_remote_domain,
+    attribute_value, cache_policy, clamp_priority, inherited_attribute, is_remote_domain,
     sync_domain_map,
 };
 use super::args::node::{host_function, host_task};
@@ -138,7 +138,8 @@ fn cuStreamSetAttribute(
     queue.stream().change_attributes(|own| {
         match id {
             CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW => {
-                own.access_policy = access_policy(&queue.context, value)?
+                own.cache_policy = cache_policy(&queue.context, value)?;
+                [own.access_policy, _] = zerocopy::transmute!(*value.pad());
             }
             CU_LAUNCH_ATTRIBUTE_SYNCHRONIZATION_POLICY => {
                 let row = WAIT_POLICIES.iter().find(|(number, _)| number == value.syncPolicy());

@@ -4,7 +4,6 @@ use super::args::prelude::*;
 use crate::hw::TensorElement::*;
 use crate::hw::{Generation, Tensor, TensorElement, TensorMap, Traversal};
 
-/// The packed types need a later GPU.
 fn element(data_type: CUtensorMapDataType) -> Result<TensorElement> {
     Ok(match data_type {
         CU_TENSOR_MAP_DATA_TYPE_UINT8 => U8,
@@ -20,22 +19,11 @@ fn element(data_type: CUtensorMapDataType) -> Result<TensorElement> {
         CU_TENSOR_MAP_DATA_TYPE_FLOAT32_FTZ => F32 { flushes: true, is_tf32: false },
         CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 => F32 { flushes: false, is_tf32: true },
         CU_TENSOR_MAP_DATA_TYPE_TFLOAT32_FTZ => F32 { flushes: true, is_tf32: true },
+        CU_TENSOR_MAP_DATA_TYPE_16U4_ALIGN8B => U4 { is_padded: false },
+        CU_TENSOR_MAP_DATA_TYPE_16U4_ALIGN16B => U4 { is_padded: true },
+        CU_TENSOR_MAP_DATA_TYPE_16U6_ALIGN16B => U6,
         _ => return Err(Error::InvalidValue),
     })
-}
-
-/// The arguments that both kinds of map have.
-struct Common {
-    element: u32,
-    rank: u32,
-    address: u64,
-    sizes: In<u64>,
-    strides: In<u64>,
-    steps: In<u32>,
-    interleave: u32,
-    swizzle: u32,
-    l2_promotion: u32,
-    fill: u32,
 }
 
 fn generation_with_maps(context: &Context) -> Result<Generation> {
@@ -47,28 +35,29 @@ fn generation_with_maps(context: &Context) -> Result<Generation> {
     Ok(generation)
 }
 
-impl Common {
-    fn encode(&self, context: &Context, traversal: Traversal<'_>) -> Result<TensorMap> {
-        let (generation, rank) = (generation_with_maps(context)?, self.rank as usize);
-        ensure!(
-            !self.strides.is_null()
-                && self.fill <= CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA,
-            Error::InvalidValue
-        );
-        let tensor = Tensor {
-            element: element(self.element)?,
-            address: self.address,
-            sizes: self.sizes.slice(rank)?,
-            strides: self.strides.slice(rank - 1)?,
-            steps: self.steps.slice(rank)?,
-            traversal,
-            interleave: self.interleave,
-            swizzle: self.swizzle,
-            l2_promotion: self.l2_promotion,
-            fills_with_nan: self.fill != CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
-        };
-        generation.tensor_map(&tensor).ok_or(Error::InvalidValue)
-    }
+/// The groups of arguments are those that every kind of map has, in the order of `cuda.h`.
+fn encode(
+    context: &Context,
+    (data_type, rank, address, sizes, strides): (u32, u32, u64, In<u64>, In<u64>),
+    traversal: Traversal<'_>,
+    (steps, interleave, swizzle, l2_promotion, fill): (In<u32>, u32, u32, u32, u32),
+) -> Result<TensorMap> {
+    let (generation, rank) = (generation_with_maps(context)?, rank as usize);
+    let is_known = fill <= CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA;
+    ensure!(!strides.is_null() && is_known, Error::InvalidValue);
+    let tensor = Tensor {
+        element: element(data_type)?,
+        address,
+        sizes: sizes.slice(rank)?,
+        strides: strides.slice(rank - 1)?,
+        steps: steps.slice(rank)?,
+        traversal,
+        interleave,
+        swizzle,
+        l2_promotion,
+        fills_with_nan: fill != CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
+    };
+    generation.tensor_map(&tensor).ok_or(Error::InvalidValue)
 }
 
 #[entry]
@@ -89,19 +78,8 @@ fn cuTensorMapEncodeTiled(
     let context = Context::current()?;
     ensure!((1..=Tensor::MAX_RANK).contains(&(rank as usize)), Error::InvalidValue);
     let traversal = Traversal::Tiled { sizes: box_sizes.slice(rank as usize)? };
-    let common = Common {
-        element,
-        rank,
-        address,
-        sizes,
-        strides,
-        steps,
-        interleave,
-        swizzle,
-        l2_promotion,
-        fill,
-    };
-    out.set(common.encode(&context, traversal)?)
+    let tensor = (element, rank, address, sizes, strides);
+    out.set(encode(&context, tensor, traversal, (steps, interleave, swizzle, l2_promotion, fill))?)
 }
 
 #[entry]
@@ -126,19 +104,9 @@ fn cuTensorMapEncodeIm2col(
     ensure!((3..=Tensor::MAX_RANK).contains(&(rank as usize)), Error::InvalidValue);
     let spatial = rank as usize - 2;
     let (lower, upper) = (lower.slice(spatial)?, upper.slice(spatial)?);
-    let common = Common {
-        element,
-        rank,
-        address,
-        sizes,
-        strides,
-        steps,
-        interleave,
-        swizzle,
-        l2_promotion,
-        fill,
-    };
-    out.set(common.encode(&context, Traversal::Im2col { lower, upper, channels, pixels })?)
+    let traversal = Traversal::Im2col { lower, upper, channels, pixels };
+    let tensor = (element, rank, address, sizes, strides);
+    out.set(encode(&context, tensor, traversal, (steps, interleave, swizzle, l2_promotion, fill))?)
 }
 
 /// The mode is chosen again by the instruction, and leaves no mark in the map.
@@ -169,19 +137,9 @@ fn cuTensorMapEncodeIm2colWide(
     // On an earlier chip this is an ordinary map, whose other corners are 0.
     let spatial = if is_wide { 1 } else { rank as usize - 2 };
     let (lower, upper) = (&[lower, 0, 0][..spatial], &[upper, 0, 0][..spatial]);
-    let common = Common {
-        element,
-        rank,
-        address,
-        sizes,
-        strides,
-        steps,
-        interleave,
-        swizzle,
-        l2_promotion,
-        fill,
-    };
-    out.set(common.encode(&context, Traversal::Im2col { lower, upper, channels, pixels })?)
+    let traversal = Traversal::Im2col { lower, upper, channels, pixels };
+    let tensor = (element, rank, address, sizes, strides);
+    out.set(encode(&context, tensor, traversal, (steps, interleave, swizzle, l2_promotion, fill))?)
 }
 
 #[entry]

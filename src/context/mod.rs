@@ -46,6 +46,7 @@ pub struct Context {
 /// What the program has said of the GPU core dumps that it would like.
 #[derive(Clone)]
 pub struct CoreDumpSettings {
+    pub is_enabled: bool,
     /// `CUCoredumpGenerationFlags`.
     pub flags: u32,
     pub file: Vec<c_char>,
@@ -53,7 +54,8 @@ pub struct CoreDumpSettings {
 }
 
 impl CoreDumpSettings {
-    pub const DEFAULT: Self = Self { flags: 0, file: Vec::new(), pipe: Vec::new() };
+    pub const DEFAULT: Self =
+        Self { is_enabled: false, flags: 0, file: Vec::new(), pipe: Vec::new() };
 }
 
 impl Deref for Context {

@@ -152,13 +152,18 @@ impl Piece {
 
     /// Lets other processes open the block that it lies in.
     pub fn export(&self, gpu: &Gpu) -> Result<IpcExport> {
-        let export = |block: &Block| match block {
-            Block::Mapped(memory) => IpcExport::of_block(gpu, memory),
+        self.with_memory(|memory| IpcExport::of_block(gpu, memory))
+    }
+
+    /// Shows `look` the block that it lies in. Fails for managed memory.
+    pub fn with_memory<T>(&self, look: impl FnOnce(&Memory) -> Result<T>) -> Result<T> {
+        let show = |block: &Block| match block {
+            Block::Mapped(memory) => look(memory),
             Block::Managed(_) => Err(Error::InvalidValue),
         };
         match &self.0 {
-            Inner::Shared(part) => export(&part.heap.state.lock().blocks[&self.block().0]),
-            Inner::Own(block) => export(block),
+            Inner::Shared(part) => show(&part.heap.state.lock().blocks[&self.block().0]),
+            Inner::Own(block) => show(block),
         }
     }
 }

@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use cuda_abi::*;
 
 use super::ContextCore;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, ensure};
+use crate::stream::Work;
 use crate::{KIB, MIB};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,9 +39,11 @@ const DEFAULTS: [(Limit, u64); 10] = [
 ];
 
 impl Limit {
-    pub fn from_number(number: u32) -> Result<Self> {
+    pub fn from_number(number: u32, context: &ContextCore) -> Result<Self> {
+        let can_persist = context.device.gpu.chip.limits.persisting_ways > 0;
         match DEFAULTS.get(number as usize).ok_or(Error::InvalidValue)?.0 {
             Self::DeviceSyncDepth | Self::GraphicsSharedFallback => Err(Error::UnsupportedLimit),
+            Self::PersistingL2Bytes if !can_persist => Err(Error::UnsupportedLimit),
             limit => Ok(limit),
         }
     }
@@ -76,11 +79,7 @@ impl ContextCore {
             Limit::PrintfBytes => at_most(gpu.properties()?.memory_bytes)?.max(512 * KIB),
             Limit::HeapBytes => at_most(gpu.properties()?.memory_bytes)?.max(4 * MIB),
             Limit::L2FetchBytes => at_most(128)?,
-            Limit::PersistingL2Bytes if gpu.chip.limits.access_policy_window_bytes == 0 => {
-                return Err(Error::UnsupportedLimit);
-            }
-            // A hint, which cuda.h lets a driver clamp. No part of the cache is ever set aside.
-            Limit::PersistingL2Bytes => at_most(gpu.properties()?.l2_bytes.into()).and(Ok(0))?,
+            Limit::PersistingL2Bytes => self.set_aside(value)?,
             Limit::DevicePendingLaunches => value,
             _ => return Err(Error::NotPermitted),
         };
@@ -93,5 +92,15 @@ impl ContextCore {
         }
         self.limits.0[limit as usize].store(value, Ordering::Relaxed);
         Ok(())
+    }
+
+    /// Sets whole ways of the L2 cache aside for persisting lines, and returns their bytes.
+    fn set_aside(&self, bytes: u64) -> Result<u64> {
+        let gpu = self.device.gpu;
+        let way_bytes = u64::from(gpu.properties()?.l2_way_bytes());
+        let ways = bytes.div_ceil(way_bytes);
+        ensure!(ways <= gpu.chip.limits.persisting_ways.into(), Error::InvalidValue);
+        self.setup.push(&Work::SetAside(ways as u32))?;
+        Ok(ways * way_bytes)
     }
 }

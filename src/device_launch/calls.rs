@@ -151,7 +151,9 @@ impl Grid {
             Query::DeviceAttribute { attribute, device } => {
                 signed(Device::get(device).and_then(|device| device.attribute(attribute)))
             }
-            Query::Limit(limit) => Ok(context.limit(Limit::from_number(limit).map_err(status)?)),
+            Query::Limit(limit) => {
+                Ok(context.limit(Limit::from_number(limit, context).map_err(status)?))
+            }
             Query::CacheConfig => Ok(context.cache_config.load(Ordering::Relaxed).into()),
             Query::FunctionAttribute { kernel, attribute } => {
                 signed(self.function(kernel)?.view().attribute(attribute))

@@ -119,7 +119,7 @@ impl Region {
 }
 
 pub(super) fn origin(device: &'static Device) -> Origin {
-    Origin { location: Location::Device(device), is_shareable: false }
+    Origin::private(Location::Device(device))
 }
 
 /// Takes the store, without the slots and regions that can never be used again.

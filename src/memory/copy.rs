@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use device_rt::transfer::Transfer as KernelTransfer;
 
-use super::{Allocation, Kind, MemoryOwner, Row, covering, transfer};
+use super::{Allocation, MemoryOwner, Row, covering, transfer};
 use crate::MIB;
 use crate::core::ContextCore;
 use crate::device::attributes::MAX_PITCH_BYTES;
@@ -176,7 +176,7 @@ impl Place {
     #[inline]
     pub(super) fn of(allocation: &Allocation, access: Access) -> Self {
         match allocation.kind {
-            Kind::Managed => Self::Managed,
+            kind if kind.is_managed() => Self::Managed,
             _ if allocation.is_open_to_cpu(access) => Self::Shared,
             _ => Self::Video,
         }

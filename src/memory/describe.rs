@@ -10,7 +10,7 @@ impl Side {
         let kind = match found.map(|found| found.kind) {
             _ if self.window.is_some() => MemoryKind::Array,
             None => MemoryKind::Pageable,
-            Some(Kind::Managed) => MemoryKind::Managed,
+            Some(kind) if kind.is_managed() => MemoryKind::Managed,
             Some(Kind::Variable) => MemoryKind::Variable,
             Some(kind) if kind.is_on_host() => MemoryKind::Pinned,
             Some(_) => MemoryKind::Device,

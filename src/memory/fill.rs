@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use device_rt::transfer::Transfer;
 
-use super::{Extent, Kind, Side, transfer};
+use super::{Extent, Side, transfer};
 use crate::core::ContextCore;
 use crate::error::{Error, Result, ensure};
 use crate::hw::Access;
@@ -74,7 +74,7 @@ impl Fill {
         found.owner().check(context, Access::ReadWrite)?;
         // Uploads go only to the GPU's own memory. UVM serves no fault of the front end.
         let may_upload = !found.kind.is_on_host()
-            && found.kind != Kind::Managed
+            && !found.kind.is_managed()
             && found.device == context.device
             && self.extent.height == 1
             && self.extent.width <= MAX_UPLOAD as u64;

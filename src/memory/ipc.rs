@@ -30,29 +30,43 @@ pub struct MemoryTicket {
 }
 
 pub struct Exported {
-    ticket: MemoryTicket,
-    // Dropped in this order, so that the handle never opens the pages' next user.
-    _export: IpcExport,
-    _piece: Piece,
+    /// `None` if only dma-bufs have been made of it.
+    ipc: Option<(MemoryTicket, IpcExport)>,
+    // Dropped last, so that the handle never opens the pages' next user.
+    pub(super) piece: Piece,
+}
+
+impl Backing {
+    /// Marks memory of `cuMemAlloc` as known outside the process, so that its block is not kept for
+    /// another allocation once it is freed.
+    pub(super) fn exported(&mut self, kind: Kind) -> Result<&mut Exported> {
+        *self = match std::mem::replace(self, Self::Borrowed) {
+            Self::Piece(piece) if kind == Kind::Device => {
+                Self::Exported(Box::new(Exported { ipc: None, piece }))
+            }
+            other => other,
+        };
+        match self {
+            Self::Exported(exported) => Ok(exported),
+            _ => Err(Error::InvalidValue.because("this is no memory of cuMemAlloc")),
+        }
+    }
 }
 
 pub fn export(address: u64) -> Result<MemoryTicket> {
     registry::change_with_backing(address, |allocation, backing| {
-        let export = match (allocation.kind, &*backing) {
-            (_, Backing::Exported(exported)) => return Ok(exported.ticket),
-            (Kind::Device, Backing::Piece(piece)) => piece.export(allocation.device.gpu)?,
-            _ => return Err(Error::InvalidValue.because("this is no memory of cuMemAlloc")),
-        };
+        let exported = backing.exported(allocation.kind)?;
+        if let Some((ticket, _)) = exported.ipc {
+            return Ok(ticket);
+        }
+        let export = exported.piece.export(allocation.device.gpu)?;
         let ticket = MemoryTicket {
             block: export.handle(),
             gpu: allocation.device.gpu.uuid,
             offset: allocation.base - allocation.block.0,
             bytes: allocation.bytes,
         };
-        if let Backing::Piece(piece) = std::mem::replace(backing, Backing::Borrowed) {
-            *backing =
-                Backing::Exported(Box::new(Exported { ticket, _export: export, _piece: piece }));
-        }
+        exported.ipc = Some((ticket, export));
         allocation.syncs_memory_operations = true;
         Ok(ticket)
     })?

@@ -9,7 +9,7 @@ use super::{Allocation, Backing, Kind, Location, covering, registry};
 use crate::core::{ContextCore, Heap, Piece};
 use crate::device::Device;
 use crate::error::{Error, Result, ensure};
-use crate::hw::{self, Gpu, Managed, Processor, page_bytes};
+use crate::hw::{self, Gpu, Managed, ManagedPart, Processor, page_bytes};
 use crate::lock::{Mutex, rank};
 use crate::stream::Stream;
 
@@ -37,6 +37,12 @@ pub enum Advice {
 /// Whole pages of one managed allocation.
 #[derive(Clone)]
 pub struct Pages(Range<u64>);
+
+/// Managed memory at addresses of a pool.
+pub(super) struct PoolChunk {
+    _memory: ManagedPart,
+    pages: Pages,
+}
 
 /// A piece of the heap, whose advice ends with it.
 struct Advised {
@@ -87,6 +93,26 @@ impl Variable {
 impl Drop for Variable {
     fn drop(&mut self) {
         registry::remove(self.0);
+    }
+}
+
+impl PoolChunk {
+    /// # Safety
+    /// The pages must be unused, and lie in a reservation that outlives the chunk.
+    pub unsafe fn new(pages: Range<u64>, preferred: Option<Location>) -> Result<Self> {
+        // SAFETY: the caller vouches for the pages.
+        let memory = unsafe { ManagedPart::new(any_gpu(), pages.clone()) }?;
+        let chunk = Self { _memory: memory, pages: Pages(pages) };
+        if preferred.is_some() {
+            chunk.pages.advise(Advice::Prefer(preferred))?;
+        }
+        Ok(chunk)
+    }
+}
+
+impl Drop for PoolChunk {
+    fn drop(&mut self) {
+        NOTES.lock().remove(self.pages.0.clone());
     }
 }
 
@@ -142,9 +168,7 @@ impl Pages {
     /// The pages that some bytes of a managed allocation touch.
     pub fn of(address: u64, bytes: u64) -> Result<Self> {
         match covering(address, bytes)? {
-            Some(found) if found.kind == Kind::Managed && bytes > 0 => {
-                Ok(Self::around(address, bytes))
-            }
+            Some(found) if found.kind.is_managed() && bytes > 0 => Ok(Self::around(address, bytes)),
             _ => Err(Error::InvalidValue
                 .because(format_args!("{bytes} bytes at {address:#x} are no managed memory"))),
         }

@@ -6,6 +6,7 @@ mod copy_later;
 mod copy_row;
 mod copy_staged;
 mod describe;
+pub mod dma_buf;
 pub mod external;
 mod fill;
 pub mod ipc;
@@ -28,7 +29,7 @@ pub use self::copy_across::in_order_with;
 pub use self::copy_row::Row;
 pub use self::fill::Fill;
 pub use self::location::{Grant, Location, MemoryOwner, Rights};
-pub use self::physical::{Mapped, Origin};
+pub use self::physical::{Mapped, Origin, Residence};
 pub use self::reclaim::reclaiming;
 pub use self::registered::{register, unregister};
 pub use self::registry::{

@@ -18,16 +18,41 @@ pub struct Origin {
     pub location: Location,
     /// Whether it may be exported.
     pub is_shareable: bool,
+    pub residence: Residence,
+}
+
+/// How memory is tied to its location. Only a pool's can be managed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Residence {
+    Pinned,
+    /// Its pages prefer the location.
+    Managed,
+    /// The location means nothing.
+    ManagedAnywhere,
 }
 
 impl Origin {
+    /// Pinned memory that stays in this process.
+    pub fn private(location: Location) -> Self {
+        Self { location, is_shareable: false, residence: Residence::Pinned }
+    }
+
+    pub fn is_managed(self) -> bool {
+        self.residence != Residence::Pinned
+    }
+
     /// The device that pointer queries name.
     pub(super) fn device(self) -> &'static Device {
         self.location.device().unwrap_or(&Device::all()[0])
     }
 
     pub fn traits(self) -> Traits {
-        Traits { is_on_host: self.location.device().is_none(), is_shareable: self.is_shareable }
+        let (is_managed, is_shareable) = (self.is_managed(), self.is_shareable);
+        Traits {
+            is_on_host: self.location.device().is_none() && !is_managed,
+            is_managed,
+            is_shareable,
+        }
     }
 
     /// The GPU that is to own new memory. Mapping host memory sets its owner up too, so that is
@@ -107,7 +132,7 @@ impl Origin {
             Ok(node) => Location::Host { node: Some(node) },
             Err(_) => Location::Device(Device::with_uuid(label.gpu).ok_or_else(hidden)?),
         };
-        let origin = Self { location, is_shareable: false };
+        let origin = Self::private(location);
         Ok((origin, FdExport::open(device::gpu_with_uuid(label.gpu)?, fd)?, label))
     }
 }

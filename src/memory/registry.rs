@@ -50,6 +50,7 @@ pub enum Kind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Traits {
     pub is_on_host: bool,
+    pub is_managed: bool,
     pub is_shareable: bool,
 }
 
@@ -59,6 +60,11 @@ impl Kind {
             Self::Mapped(traits) | Self::Pooled { traits, .. } => Some(traits),
             _ => None,
         }
+    }
+
+    #[inline]
+    pub fn is_managed(self) -> bool {
+        self == Self::Managed || self.traits().is_some_and(|traits| traits.is_managed)
     }
 
     /// Whether it is system memory.
@@ -117,7 +123,7 @@ impl Allocation {
 
     /// Whether the CPU or another device may look at it as soon as a synchronous call returns.
     pub fn is_watched(&self) -> bool {
-        self.kind.is_on_host() || self.kind == Kind::Managed || self.syncs_memory_operations
+        self.kind.is_on_host() || self.kind.is_managed() || self.syncs_memory_operations
     }
 
     /// Whether it is system memory that the CPU may use at the same address.

@@ -42,7 +42,7 @@ impl MemoryOperation {
 fn locate(context: &ContextCore, word: &Word, access: Access) -> Result<bool> {
     let allocation =
         memory::covering(word.address, word.bytes().into())?.ok_or(Error::InvalidValue)?;
-    ensure!(allocation.kind != memory::Kind::Managed, Error::InvalidValue);
+    ensure!(!allocation.kind.is_managed(), Error::InvalidValue);
     allocation.owner().check(context, access)?;
     Ok(allocation.is_open_to_cpu(access))
 }

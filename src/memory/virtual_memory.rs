@@ -8,9 +8,10 @@ use std::sync::Arc;
 
 use super::physical::{self, Mapped, Origin, Purpose};
 use super::{Allocation, Backing, Grant, Kind, Rights, reclaiming, registry};
+use crate::device::Device;
 use crate::error::{Error, Result, ensure};
 use crate::handle::{self, Handle, Ref, Table};
-use crate::hw::{BIG_PAGE_BYTES, MemoryWindow, Physical, Reservation};
+use crate::hw::{BIG_PAGE_BYTES, DmaBufRange, MemoryWindow, Physical, Reservation};
 use crate::lock::{Mutex, rank};
 
 /// Of every size and address here.
@@ -216,6 +217,24 @@ pub fn set_access(address: u64, bytes: u64, grants: &[Grant]) -> Result<()> {
     space.mappings.range(span).try_for_each(|(&base, (mapped, _))| {
         registry::change(base, |allocation| allocation.rights = mapped.rights())
     })
+}
+
+/// What lies at some addresses, all of which must be mapped to memory of `device`.
+pub(super) fn dma_buf_ranges(
+    address: u64,
+    bytes: u64,
+    device: &'static Device,
+) -> Result<Vec<DmaBufRange>> {
+    let (space, mut left, mut ranges) = (SPACE.lock(), span(address, bytes)?, Vec::new());
+    while !left.is_empty() {
+        let (mapping, created) = (space.last_in(&(left.start..left.start + 1)))
+            .filter(|(_, created)| created.origin.location.device() == Some(device))
+            .ok_or_else(|| Error::InvalidValue.because("not all of it is one device's memory"))?;
+        let (offset, end) = (left.start - mapping.start, left.end.min(mapping.end));
+        ranges.push(DmaBufRange::of(&created.physical, offset, end - left.start));
+        left.start = end;
+    }
+    Ok(ranges)
 }
 
 pub fn export(handle: Handle) -> Result<RawFd> {

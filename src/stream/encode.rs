@@ -173,6 +173,7 @@ impl ChannelState {
                 }
                 Work::Invalidate(caches) => methods.invalidate(push, *caches),
                 Work::SetLocalMemory(memory) => methods.set_local_memory(push, memory),
+                Work::SetAside(ways) => methods.set_aside(push, *ways),
                 Work::SetTrapHandler(address) => methods.set_trap_handler(push, *address),
                 Work::SetTexturePools(pools) => methods.set_texture_pools(push, pools),
                 Work::Launch { launch, parameters, chain: Some(ends) } => {

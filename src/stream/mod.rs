@@ -68,7 +68,8 @@ pub struct Attributes {
     /// `None` leaves it to the context.
     pub wait_policy: Option<WaitPolicy>,
     pub sync_domains: SyncDomains,
-    /// A `CUaccessPolicyWindow`. It is a hint for the L2 cache, which is only kept to be read back.
+    pub cache_policy: crate::hw::CachePolicy,
+    /// The `CUaccessPolicyWindow` that the policy was made from, to be read back.
     pub access_policy: [u64; 4],
 }
 

@@ -49,6 +49,8 @@ pub enum Work<'a> {
     SetTexturePools(TexturePools),
     /// The address of the code.
     SetTrapHandler(u64),
+    /// The ways of the L2 cache that are for persisting lines.
+    SetAside(u32),
     /// Wakes the threads that sleep on the GPU.
     Interrupt,
     /// Only waits for what the stream has to wait for.
@@ -96,6 +98,7 @@ impl Work<'_> {
             | Self::SetLocalMemory(_)
             | Self::SetTexturePools(_)
             | Self::SetTrapHandler(_)
+            | Self::SetAside(_)
             | Self::Interrupt => Unit::ComputeFrontEnd,
         }
     }
@@ -134,6 +137,7 @@ impl Work<'_> {
             Self::SetLocalMemory(memory) => Work::SetLocalMemory(memory),
             Self::SetTexturePools(pools) => Work::SetTexturePools(pools),
             Self::SetTrapHandler(address) => Work::SetTrapHandler(address),
+            Self::SetAside(ways) => Work::SetAside(ways),
             Self::Interrupt => Work::Interrupt,
             Self::Nothing => Work::Nothing,
         }

@@ -16,6 +16,7 @@ macro_rules! constants {
 
 constants! {
     enum CUaccessProperty {
+        CU_ACCESS_PROPERTY_STREAMING = 1,
         CU_ACCESS_PROPERTY_PERSISTING = 2,
     }
     enum CUaddress_mode {
@@ -441,6 +442,12 @@ constants! {
         CU_MEMORYTYPE_ARRAY = 3,
         CU_MEMORYTYPE_UNIFIED = 4,
     }
+    enum CUmemRangeFlags {
+        CU_MEM_RANGE_FLAG_DMA_BUF_MAPPING_TYPE_PCIE = 1,
+    }
+    enum CUmemRangeHandleType {
+        CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD = 1,
+    }
     enum CUmemPool_attribute {
         CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES = 1,
         CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC = 2,
@@ -571,6 +578,9 @@ constants! {
         CU_TENSOR_MAP_DATA_TYPE_FLOAT32_FTZ = 10,
         CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 = 11,
         CU_TENSOR_MAP_DATA_TYPE_TFLOAT32_FTZ = 12,
+        CU_TENSOR_MAP_DATA_TYPE_16U4_ALIGN8B = 13,
+        CU_TENSOR_MAP_DATA_TYPE_16U4_ALIGN16B = 14,
+        CU_TENSOR_MAP_DATA_TYPE_16U6_ALIGN16B = 15,
     }
     enum CUtensorMapFloatOOBfill {
         CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE = 0,

@@ -366,6 +366,7 @@ functions! {
     cuMemGetAllocationPropertiesFromHandle: (*mut CUmemAllocationProp,
         CUmemGenericAllocationHandle);
     cuMemGetDefaultMemPool: (*mut CUmemoryPool, *mut CUmemLocation, CUmemAllocationType);
+    cuMemGetHandleForAddressRange: (*mut c_void, CUdeviceptr, size_t, CUmemRangeHandleType, u64);
     cuMemGetInfo_v2: (*mut size_t, *mut size_t);
     cuMemGetMemPool: (*mut CUmemoryPool, *mut CUmemLocation, CUmemAllocationType);
     cuMemHostAlloc: (*mut *mut c_void, size_t, u32);

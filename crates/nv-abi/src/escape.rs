@@ -114,6 +114,14 @@ structs! {
     AllocOsEvent = "nv_ioctl_alloc_os_event_t", 16 {
         h_client @ 0: Handle, h_device @ 4: Handle, fd @ 8: i32, status @ 12: Status,
     }
+    /// On a GPU descriptor. Makes a dma-buf of ranges of video memory if `fd` is -1, and otherwise
+    /// adds ranges from `index` on.
+    ExportToDmaBuf = "nv_ioctl_export_to_dma_buf_fd_t", 2608 {
+        fd @ 0: i32, h_client @ 4: Handle, total_objects @ 8: u32, num_objects @ 12: u32, index @ 16: u32,
+        pad0 @ 20: u32, total_size @ 24: u64, mapping_type @ 32: u8, pad1 @ 33: [u8; 3],
+        handles @ 36: [Handle; 128], pad2 @ 548: u32, offsets @ 552: [u64; 128], sizes @ 1576: [u64; 128],
+        status @ 2600: Status, pad3 @ 2604: u32,
+    }
     FreeOsEvent = "nv_ioctl_free_os_event_t", 16 {
         h_client @ 0: Handle, h_device @ 4: Handle, fd @ 8: i32, status @ 12: Status,
     }
@@ -153,11 +161,19 @@ escapes! {
     Share = RM_SHARE with status,
     AllocOsEvent = ALLOC_OS_EVENT with status,
     FreeOsEvent = FREE_OS_EVENT with status,
+    ExportToDmaBuf = EXPORT_TO_DMABUF_FD with status,
 }
 
 impl CheckVersion {
     pub const QUERY: u32 = b'2' as u32;
     pub const REPLY_RECOGNIZED: u32 = 1;
+}
+
+impl ExportToDmaBuf {
+    pub const NEW: i32 = -1;
+    pub const MAPPING_DEFAULT: u8 = 0;
+    /// Through BAR1, on a machine whose CPU reaches video memory by another link.
+    pub const MAPPING_FORCE_PCIE: u8 = 1;
 }
 
 impl SharePolicy {

@@ -3,7 +3,7 @@
 //! A struct whose fields have moved has a second definition, marked `in` the releases that take it.
 //! Most have only grown, and an [`Older`] layout says which bytes of today's are missing.
 
-use crate::{Layout, Params, alloc, ctrl, uvm};
+use crate::{Layout, Params, alloc, ctrl, escape, uvm};
 
 /// The major numbers, in ascending order.
 pub const RELEASES: &[u32] = &[535, 550, 570, 575, 580, 590, 595];
@@ -80,12 +80,17 @@ const OLDER: &[Older] = &[
     older::<ctrl::GrGetGlobalSmOrder>(&[575], 7192, &[in_each_sm(14)]),
     older::<ctrl::CeGetAllCaps>(&[535], 68, &[gap(64, 128)]),
     older::<ctrl::GetExportObjectInfo>(&[535], 76, &[gap(8, 12)]),
+    older::<escape::ExportToDmaBuf>(&[535, 550], 2600, &[gap(32, 36), gap(548, 552)]),
     older::<uvm::MapExternalAllocation>(&[535], 1200, &[later_gpus(24)]),
     older::<uvm::AllocSemaphorePool>(&[535], 1184, &[later_gpus(16)]),
     older::<uvm::SetPreferredLocation>(&[535], 40, &[gap(32, 36)]),
 ];
 
 impl Layout {
+    pub fn size_in(&self, release: u32) -> usize {
+        self.in_release(release).map_or(self.size, |older| older.size)
+    }
+
     /// `None` if `release` has the struct as it is defined.
     pub fn in_release(&self, release: u32) -> Option<&'static Older> {
         OLDER.iter().find(|older| {

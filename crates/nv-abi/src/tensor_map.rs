@@ -30,7 +30,7 @@ word!(format {
     RANK_MINUS_ONE = 6:4,
     DATA_TYPE = 10:7 {
         U8 = 0, U16 = 1, U32 = 2, S32 = 3, U64 = 4, S64 = 5, F16 = 6, F32 = 7, F32_FTZ = 8, F64 = 9,
-        BF16 = 10, PACKED_U4 = 11,
+        BF16 = 10, PACKED_U4 = 11, PADDED_U4 = 12, PADDED_U6 = 13,
     },
     INTERLEAVE = 12:11,
     SWIZZLE = 14:13,

@@ -75,6 +75,8 @@ pub struct Chip {
     pub qmd: &'static Version,
     pub bank0: &'static bank0::Layout,
     pub limits: Limits,
+    /// The register with the number of ways that are set aside in the L2 cache.
+    pub set_aside_register: u32,
     pub textures: &'static TextureLimits,
     /// The GPCs on the die, and the TPCs in each, whether or not a board has them enabled.
     pub max_gpcs: u32,

@@ -38,9 +38,12 @@ pub struct Limits {
     pub greatest_priority: i32,
     pub sync_domains: u8,
     pub access_policy_window_bytes: u32,
+    /// How many of the L2 cache's ways may be set aside for persisting lines.
+    pub persisting_ways: u32,
 }
 
 impl Limits {
+    pub const L2_WAYS: u32 = 16;
     /// An SM's pool of virtual resources. A block that may allocate tensor memory takes all of it.
     pub const VIRTUAL_RESOURCES: u32 = 128;
     /// An SM has this many schedulers, each with its own share of the registers.

@@ -39,6 +39,9 @@ void softgpu_raise_error(uint32_t xid, uint32_t warp_error);
  * says so of the freed blocks that it keeps, so that a use after free still shows. */
 void softgpu_poison(uint64_t address, uint64_t bytes, int poisoned);
 
+/* Reads from the start of a dma-buf, as a network card would. Returns the count, or -1 if `fd` is none. */
+ptrdiff_t softgpu_read_dma_buf(int fd, void *into, size_t bytes);
+
 /* One of the functions above, or NULL when the soft GPU is not loaded. Call it after cuInit. It
  * finds the library whether that was preloaded or loaded by the driver. */
 static inline void *softgpu_find(const char *symbol)

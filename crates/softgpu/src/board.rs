@@ -117,7 +117,8 @@ pub fn gpu_info(index: u32, gpu: usize) -> u32 {
         gpu_info::GPU_SMC_MODE if has_mig_enabled(gpu) => gpu_info::SMC_MODE_ENABLED,
         gpu_info::SYSMEM_ACCESS
         | gpu_info::GPU_PROFILING_CAPABILITY
-        | gpu_info::GPU_DEBUGGING_CAPABILITY => 1,
+        | gpu_info::GPU_DEBUGGING_CAPABILITY
+        | gpu_info::DMABUF_CAPABILITY => 1,
         _ => 0,
     }
 }

@@ -83,3 +83,13 @@ pub extern "C" fn softgpu_raise_error(xid: u32, warp_error: u32) {
         model.deliver_signals();
     });
 }
+
+/// # Safety
+///
+/// `into` must point to `bytes` writable bytes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn softgpu_read_dma_buf(fd: c_int, into: *mut u8, bytes: usize) -> isize {
+    // SAFETY: the caller's duty.
+    let into = unsafe { std::slice::from_raw_parts_mut(into, bytes) };
+    crate::rm::dma_buf::read(fd, into).map_or(-1, usize::cast_signed)
+}

@@ -235,7 +235,9 @@ impl Model {
             (layout.map_or(0, |layout| layout.size), layout)
         } else {
             let size = request_word::SIZE.get(request) as usize;
-            (size, layout_of(escape::REQUESTS, number, |layout| layout.size == size))
+            let fits = |layout: &Layout| layout.size_in(CONFIG.release) == size;
+            let layout = layout_of(escape::REQUESTS, number, fits);
+            (layout.map_or(size, |layout| layout.size), layout)
         };
         let admitted = self.ioctls.admit();
         let mut params =

@@ -205,6 +205,13 @@ int main()
     Launch{1, 32, 0, nullptr, {attribute(cudaLaunchAttributePriority, -2)}}("launch priority", empty);
     Launch{1, 32, 0, nullptr, {attribute(cudaLaunchAttributeMemSyncDomain, cudaLaunchMemSyncDomainRemote)}}("remote domain", empty);
 
+    if (device.persistingL2CacheMaxSize) {
+        cudaLaunchAttribute window{cudaLaunchAttributeAccessPolicyWindow};
+        for (size_t bytes : {5000, 100 << 20}) {
+            window.val.accessPolicyWindow = {(void *)0x123456789000, bytes, 0.6f, cudaAccessPropertyPersisting, cudaAccessPropertyStreaming};
+            Launch{1, 32, 0, nullptr, {window}}("access policy window of " + to_string(bytes) + " B", empty);
+        }
+    }
     if (device.clusterLaunch) since_hopper();
 
     Launch{}("stack 400 B", stack<100>, 3);

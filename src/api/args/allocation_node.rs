@@ -45,6 +45,10 @@ impl AllocationParams {
         out: Out<u64>,
     ) -> Result<Task> {
         let origin = OriginArg::from(&self.properties).of_pool()?;
+        ensure!(
+            !origin.is_managed(),
+            Error::NotSupported.report("a graph cannot allocate managed memory")
+        );
         let Some(device) = origin.location.device().filter(|_| !origin.is_shareable) else {
             return Err(Error::NotSupported.because("a graph allocates only private video memory"));
         };

@@ -1,7 +1,7 @@
 //! The attributes of launches, streams and kernel nodes.
 
 use super::prelude::*;
-use crate::hw::SharedPreference;
+use crate::hw::{CachePolicy, Eviction, SharedPreference};
 use crate::launch::Config;
 use crate::stream::{Attributes, SyncDomains};
 
@@ -45,17 +45,20 @@ pub fn inherited_attribute(
     })
 }
 
-/// Checks a `CUaccessPolicyWindow`, and returns its bytes. They are only kept to be given back, since
-/// no part of the L2 cache is set aside.
-pub fn access_policy(context: &ContextCore, value: &CUlaunchAttributeValue) -> Result<[u64; 4]> {
-    let CUaccessPolicyWindow { num_bytes, hitRatio, missProp, .. } = *value.accessPolicyWindow();
+pub fn cache_policy(context: &ContextCore, value: &CUlaunchAttributeValue) -> Result<CachePolicy> {
+    let CUaccessPolicyWindow { base_ptr, num_bytes, hitRatio, hitProp, missProp, .. } =
+        *value.accessPolicyWindow();
     let max_bytes = context.device.gpu.generation().limits().access_policy_window_bytes;
     let is_valid = num_bytes <= max_bytes.into()
         && (0.0..=1.0).contains(&hitRatio)
         && missProp != CU_ACCESS_PROPERTY_PERSISTING;
     ensure!(is_valid, Error::InvalidValue);
-    let [window, _]: [[u64; 4]; 2] = zerocopy::transmute!(*value.pad());
-    Ok(window)
+    let [hit, miss] = [hitProp, missProp].map(|property| match property {
+        CU_ACCESS_PROPERTY_STREAMING => Eviction::Streaming,
+        CU_ACCESS_PROPERTY_PERSISTING => Eviction::Persisting,
+        _ => Eviction::Normal,
+    });
+    Ok(CachePolicy::new(base_ptr, num_bytes, hitRatio, hit, miss))
 }
 
 pub fn sync_domain_map(context: &ContextCore, value: &CUlaunchAttributeValue) -> Result<[u8; 2]> {
@@ -133,7 +136,9 @@ pub fn apply_attribute(
                 _ => return Err(Error::InvalidValue),
             }
         }
-        CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW => _ = access_policy(context, value)?,
+        CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW => {
+            config.cache_policy = Some(cache_policy(context, value)?)
+        }
         // Hints.
         CU_LAUNCH_ATTRIBUTE_IGNORE
         | CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE

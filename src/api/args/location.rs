@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use crate::hw::Access;
-use crate::memory::{Allocation, Grant, Kind, Location, Origin};
+use crate::memory::{Allocation, Grant, Kind, Location, Origin, Residence};
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -119,23 +119,32 @@ impl OriginArg {
                 && (self.handle_types == 0 || is_shareable && location != Location::HOST),
             Error::InvalidValue
         );
-        Ok(Origin { location, is_shareable })
+        Ok(Origin { is_shareable, ..Origin::private(location) })
     }
 
-    /// Like `get`, with the codes of the calls about pools.
+    /// Like `get`, for the calls about pools. These have other codes, and take managed memory.
     pub fn of_pool(self) -> Result<Origin> {
-        if self.kind == CU_MEM_ALLOCATION_TYPE_MANAGED {
-            return Err(Error::NotSupported.report("pools of managed memory are not supported"));
+        if self.kind != CU_MEM_ALLOCATION_TYPE_MANAGED {
+            return self.get().or(Err(Error::InvalidValue));
         }
-        self.get().or(Err(Error::InvalidValue))
+        ensure!(self.handle_types == CU_MEM_HANDLE_TYPE_NONE, Error::InvalidValue);
+        let (location, residence) = match self.location.0.r#type {
+            CU_MEM_LOCATION_TYPE_INVALID => (Location::HOST, Residence::ManagedAnywhere),
+            _ => (self.location.value()?, Residence::Managed),
+        };
+        Ok(Origin { location, is_shareable: false, residence })
     }
 }
 
 impl From<Origin> for OriginArg {
-    fn from(Origin { location, is_shareable }: Origin) -> Self {
-        let location = LocationArg::from(Some(location)).0;
+    fn from(Origin { location, is_shareable, residence }: Origin) -> Self {
+        let location = (residence != Residence::ManagedAnywhere).then_some(location);
+        let location = LocationArg::from(location).0;
         Self {
-            kind: CU_MEM_ALLOCATION_TYPE_PINNED,
+            kind: match residence {
+                Residence::Pinned => CU_MEM_ALLOCATION_TYPE_PINNED,
+                _ => CU_MEM_ALLOCATION_TYPE_MANAGED,
+            },
             handle_types: if is_shareable { CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR } else { 0 },
             location: LocationArg::new(location.r#type, location.id.max(0)),
         }

@@ -28,7 +28,7 @@ const fn absence(
 pub(super) const GRAPHICS: &str = "graphics interop";
 
 #[rustfmt::skip]
-const ABSENCES: [Absence; 15] = [
+const ABSENCES: [Absence; 14] = [
     absence(GRAPHICS, false, Error::OperatingSystem, &[
         "cuGLCtxCreate", "cuGLCtxCreate_v2", "cuGLGetDevices", "cuGLGetDevices_v2",
     ]),
@@ -64,7 +64,6 @@ const ABSENCES: [Absence; 15] = [
         "cuMulticastGetGranularity", "cuMulticastUnbind",
     ]),
     absence("decompression by the GPU", false, Error::NotSupported, &["cuMemBatchDecompressAsync"]),
-    absence("dma-buf", false, Error::NotSupported, &["cuMemGetHandleForAddressRange"]),
     absence("a device id of Windows", false, Error::NotSupported, &["cuDeviceGetLuid"]),
     absence("NvSciSync", false, Error::NotSupported, &["cuDeviceGetNvSciSyncAttributes"]),
     absence("the profiler of CUDA 4", false, Error::NotSupported, &["cuProfilerInitialize"]),

@@ -290,6 +290,7 @@ pub(super) fn set_shape<D: Dialect>(chip: &Chip, descriptor: &mut Descriptor, sh
     kept!(BLOCK_DIM).put(bank, shape.block);
     kept!(GRID_DIM).put(bank, shape.grid);
     kept!(GRID_ID).put_wide(bank, shape.grid_id);
+    kept!(GLOBAL_MEMORY_DESCRIPTOR).put(bank, shape.cache_policy.0);
     kept!(CURRENT_GRAPH_EXEC).put_wide(bank, shape.device_graph);
 
     // Each level of grouping changes the unit in which the QMD's grid is counted.

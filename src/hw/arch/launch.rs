@@ -1,6 +1,6 @@
 //! A kernel and its launch, in terms that do not depend on the family.
 
-use super::Slot;
+use super::{CachePolicy, Slot};
 
 /// What every launch on a GPU shares.
 #[derive(Clone, Copy, Debug, Default)]
@@ -82,6 +82,7 @@ pub struct Shape {
     pub priority: i32,
     pub avoided_tpcs: TpcMask,
     pub sync_domain: u8,
+    pub cache_policy: CachePolicy,
     pub grid_id: u64,
     /// What `cudaGetCurrentGraphExec` returns.
     pub device_graph: u64,

@@ -20,21 +20,26 @@ const SWIZZLES: [(u32, u32); 4] = [(u32::MAX, 16), (32, 256), (64, 512), (128, 1
 const WIDEST_SWIZZLE: u32 = SWIZZLES.len() as u32 - 1;
 /// An interleaved tensor, like one for im2col, has channels, a place and a batch at least.
 const MIN_IMAGE_RANK: usize = 3;
+/// The only length of a box's row, if its elements are padded.
+const PADDED_ROW: u32 = 128;
 
-/// The data type, and its bytes.
+/// The data type, and its bits.
 fn data_type(element: TensorElement) -> (u32, u32) {
     match element {
-        TensorElement::U8 => (format::U8, 1),
-        TensorElement::U16 => (format::U16, 2),
-        TensorElement::U32 => (format::U32, 4),
-        TensorElement::I32 => (format::S32, 4),
-        TensorElement::U64 => (format::U64, 8),
-        TensorElement::I64 => (format::S64, 8),
-        TensorElement::F16 => (format::F16, 2),
-        TensorElement::Bf16 => (format::BF16, 2),
-        TensorElement::F32 { flushes: false, .. } => (format::F32, 4),
-        TensorElement::F32 { flushes: true, .. } => (format::F32_FTZ, 4),
-        TensorElement::F64 => (format::F64, 8),
+        TensorElement::U8 => (format::U8, 8),
+        TensorElement::U16 => (format::U16, 16),
+        TensorElement::U32 => (format::U32, 32),
+        TensorElement::I32 => (format::S32, 32),
+        TensorElement::U64 => (format::U64, 64),
+        TensorElement::I64 => (format::S64, 64),
+        TensorElement::F16 => (format::F16, 16),
+        TensorElement::Bf16 => (format::BF16, 16),
+        TensorElement::F32 { flushes: false, .. } => (format::F32, 32),
+        TensorElement::F32 { flushes: true, .. } => (format::F32_FTZ, 32),
+        TensorElement::F64 => (format::F64, 64),
+        TensorElement::U4 { is_padded: false } => (format::PACKED_U4, 4),
+        TensorElement::U4 { is_padded: true } => (format::PADDED_U4, 4),
+        TensorElement::U6 => (format::PADDED_U6, 6),
     }
 }
 
@@ -59,8 +64,9 @@ impl Generation {
 
     /// `None` if the chip has no accelerator, or if that cannot take these values.
     pub fn tensor_map(self, tensor: &Tensor<'_>) -> Option<TensorMap> {
-        let has_atoms = self.chip.family == Family::Blackwell;
-        require(has_atoms || tensor.swizzle <= WIDEST_SWIZZLE)?;
+        let is_packed = data_type(tensor.element).1 < u8::BITS;
+        let needs_blackwell = is_packed || tensor.swizzle > WIDEST_SWIZZLE;
+        require(self.chip.family == Family::Blackwell || !needs_blackwell)?;
         encode(self.chip, tensor)
     }
 
@@ -77,8 +83,14 @@ fn with_address(mut map: TensorMap, address: u64) -> Option<TensorMap> {
 
 fn encode(chip: &Chip, tensor: &Tensor<'_>) -> Option<TensorMap> {
     let Tensor { sizes, strides, steps, .. } = *tensor;
-    let (rank, (data_type, element_bytes)) = (sizes.len(), data_type(tensor.element));
-    let alignment = *INTERLEAVE_ALIGNMENTS.get(tensor.interleave as usize)?;
+    let (rank, (data_type, element_bits)) = (sizes.len(), data_type(tensor.element));
+    // NVIDIA's driver counts a packed element as no bytes in a tiled box and in the tensor's span.
+    let element_bytes = element_bits / u8::BITS;
+    let is_padded = matches!(data_type, format::PADDED_U4 | format::PADDED_U6);
+    let alignment = match is_padded {
+        true => require(tensor.interleave == 0).map(|()| 2 * ALIGNMENT)?,
+        false => *INTERLEAVE_ALIGNMENTS.get(tensor.interleave as usize)?,
+    };
     let swizzle = tensor.swizzle.min(WIDEST_SWIZZLE);
     let ((max_row_bytes, period), atom) = (SWIZZLES[swizzle as usize], tensor.swizzle - swizzle);
     require(atom <= format::ATOM_64B)?;
@@ -92,7 +104,8 @@ fn encode(chip: &Chip, tensor: &Tensor<'_>) -> Option<TensorMap> {
     )?;
     require(steps.iter().all(|step| (1..=MAX_STEP).contains(step)))?;
     require(tensor.l2_promotion <= format::L2_PROMOTION.get(u32::MAX))?;
-    require(!tensor.fills_with_nan || data_type >= format::F16)?;
+    require(!tensor.fills_with_nan || (format::F16..=format::BF16).contains(&data_type))?;
+    require((sizes[0] * u64::from(element_bits)).is_multiple_of(u8::BITS.into()))?;
 
     let mut map = with_address([0; WORDS], tensor.address)?;
     let (row, elements) = match tensor.traversal {
@@ -111,9 +124,14 @@ fn encode(chip: &Chip, tensor: &Tensor<'_>) -> Option<TensorMap> {
     };
     // Blackwell counts an interleaved box in whole groups of channels.
     let counts_groups = chip.family == Family::Blackwell && tensor.interleave != 0;
-    let unit_bytes = if counts_groups { alignment } else { element_bytes.into() };
-    let (row_bytes, box_bytes) = (row * element_bytes, elements * unit_bytes);
-    require(u64::from(row_bytes).is_multiple_of(ALIGNMENT))?;
+    let box_bytes = match (counts_groups, is_im2col) {
+        (true, _) => elements * alignment,
+        (false, true) => elements * u64::from(element_bits) / u64::from(u8::BITS),
+        (false, false) => elements * u64::from(element_bytes),
+    };
+    let row_bytes = row * element_bits / u8::BITS;
+    require((row * element_bits).is_multiple_of(ALIGNMENT as u32 * u8::BITS))?;
+    require(!is_padded || row == PADDED_ROW && sizes[0].is_multiple_of(PADDED_ROW.into()))?;
     require(tensor.interleave != 0 || row_bytes <= max_row_bytes)?;
     require(box_bytes <= chip.limits.shared_bytes_per_sm.into())?;
 

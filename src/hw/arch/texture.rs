@@ -89,8 +89,17 @@ pub enum TensorElement {
     I64,
     F16,
     Bf16,
-    F32 { flushes: bool, is_tf32: bool },
+    F32 {
+        flushes: bool,
+        is_tf32: bool,
+    },
     F64,
+    /// Packed in global memory. If padded, each 16 of them take 16 bytes of shared memory.
+    U4 {
+        is_padded: bool,
+    },
+    /// Packed and padded.
+    U6,
 }
 
 /// A tensor in global memory, and how parts of it are moved to shared memory.

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use nv_abi::{Uuid, uvm};
 
+use super::failure::Failure;
 use super::gpu::Gpu;
 use super::space::Reservation;
 use crate::error::{Error, Result};
@@ -12,6 +13,9 @@ use crate::hw::BIG_PAGE_BYTES;
 
 /// UVM frees the memory when the reservation unmaps it.
 pub struct Managed(Reservation);
+
+/// Managed memory in part of a reservation.
+pub struct ManagedPart(Range<u64>);
 
 #[derive(Clone, Copy)]
 pub enum Processor {
@@ -38,15 +42,41 @@ impl Processor {
     }
 }
 
+/// # Safety
+/// The pages must be unused, and lie in a reservation.
+unsafe fn back(gpu: &Gpu, pages: Range<u64>) -> Result<()> {
+    let (base, length) = (pages.start, pages.end - pages.start);
+    // SAFETY: the caller vouches for the pages.
+    unsafe { gpu.uvm.map_managed(base, length) }?;
+    gpu.uvm.call(&mut uvm::ValidateVaRange { base, length, ..Default::default() })?;
+    Managed::advise(gpu, pages, Advice::DuplicateOnRead(false))
+}
+
+impl ManagedPart {
+    /// # Safety
+    /// The pages must be unused, and lie in a reservation that outlives this.
+    pub unsafe fn new(gpu: &Gpu, pages: Range<u64>) -> Result<Self> {
+        let part = Self(pages.clone());
+        // SAFETY: the caller vouches for the pages.
+        unsafe { back(gpu, pages) }.map(|()| part)
+    }
+}
+
+impl Drop for ManagedPart {
+    fn drop(&mut self) {
+        // SAFETY: the caller of `new` vouched that the pages are still reserved.
+        unsafe { Reservation::map_part(self.0.start, self.0.end - self.0.start, None) }
+            .unwrap_or_else(Failure::warn);
+    }
+}
+
 // `gpu` only gives access to UVM, so it may be any GPU. `pages` must be page-aligned.
 impl Managed {
     pub fn new(gpu: &Gpu, bytes: u64) -> Result<Self> {
         let bytes = bytes.checked_next_multiple_of(BIG_PAGE_BYTES).ok_or(Error::OutOfMemory)?;
         let addresses = Reservation::new(bytes, BIG_PAGE_BYTES)?;
-        let base = addresses.address();
-        gpu.uvm.map_managed(&addresses)?;
-        gpu.uvm.call(&mut uvm::ValidateVaRange { base, length: bytes, ..Default::default() })?;
-        Self::advise(gpu, base..base + bytes, Advice::DuplicateOnRead(false))?;
+        // SAFETY: the addresses have just been reserved.
+        unsafe { back(gpu, addresses.address()..addresses.address() + bytes) }?;
         Ok(Self(addresses))
     }
 

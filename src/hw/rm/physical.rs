@@ -176,7 +176,7 @@ impl MemoryWindow {
             let (file, record) =
                 MappingRecord::new(physical.gpu, &physical.object, Aperture::Host, bytes)?;
             // SAFETY: the caller vouches for the addresses.
-            unsafe { Reservation::map_part(address, bytes, Some((&file, access))) }?;
+            unsafe { Reservation::map_part(address, bytes, Some((&file, 0, access))) }?;
             self.host_view = Some(HostView { address, bytes, _record: record });
         }
         Ok(())

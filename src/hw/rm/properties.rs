@@ -96,6 +96,10 @@ impl Properties {
         })
     }
 
+    pub fn l2_way_bytes(&self) -> u32 {
+        self.l2_bytes / nv_chip::Limits::L2_WAYS
+    }
+
     pub fn tpcs(&self) -> u32 {
         self.tpc_bits.len() as u32
     }

@@ -103,21 +103,21 @@ impl Reservation {
         self.replace(READ_WRITE, libc::MAP_SHARED, Some((file, offset)))
     }
 
-    /// Backs some addresses with the start of a device node, or with nothing again.
+    /// Backs some addresses with a device node from an offset on, or with nothing again.
     ///
     /// # Safety
     /// The addresses must lie in reservations, and the driver must hold no reference into them.
     pub(super) unsafe fn map_part(
         address: u64,
         bytes: u64,
-        mapping: Option<(&File, Access)>,
+        mapping: Option<(&File, u64, Access)>,
     ) -> Result<(), Failure> {
         let (protection, flags) = match mapping {
-            Some((_, Access::ReadWrite)) => (READ_WRITE, libc::MAP_SHARED),
-            Some((_, Access::ReadOnly)) => (libc::PROT_READ, libc::MAP_SHARED),
+            Some((.., Access::ReadWrite)) => (READ_WRITE, libc::MAP_SHARED),
+            Some((.., Access::ReadOnly)) => (libc::PROT_READ, libc::MAP_SHARED),
             None => (libc::PROT_NONE, UNBACKED),
         };
-        let file = mapping.map(|(file, _)| (file, 0));
+        let file = mapping.map(|(file, offset, _)| (file, offset));
         // SAFETY: the caller vouches for the addresses.
         let mapped =
             unsafe { sys::mmap(address, bytes, protection, flags | libc::MAP_FIXED, file) };

@@ -75,10 +75,16 @@ impl Uvm {
     }
 
     /// Backs the addresses with managed memory.
-    pub fn map_managed(&self, addresses: &Reservation) -> Result<(), Failure> {
+    ///
+    /// # Safety
+    /// As for [`Reservation::map_part`].
+    pub unsafe fn map_managed(&self, address: u64, bytes: u64) -> Result<(), Failure> {
         let uvm_file = self.file.read();
         uvm_file.mark_in_use();
-        addresses.map_file(&uvm_file.file, addresses.address())
+        // UVM takes only an offset that equals the address.
+        let mapping = (&uvm_file.file, address, Access::ReadWrite);
+        // SAFETY: the caller vouches for the addresses.
+        unsafe { Reservation::map_part(address, bytes, Some(mapping)) }
     }
 
     /// Maps on `gpus`, inside a [`Range`], replacing whatever they had there.

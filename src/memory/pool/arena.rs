@@ -7,30 +7,47 @@ use std::sync::Arc;
 use super::free_list::{CHUNK_BYTES, chunks_of};
 use crate::error::Result;
 use crate::hw::{BIG_PAGE_BYTES, Gpu, Physical, Reservation, WindowRange};
-use crate::memory::Rights;
+use crate::memory::managed::PoolChunk;
 use crate::memory::physical::Mapped;
+use crate::memory::{Location, Rights};
 
 pub struct Arena {
     // Dropped in this order.
     /// By offset.
     chunks: BTreeMap<u64, Chunk>,
-    range: WindowRange,
+    /// `None` for managed memory, of which each chunk is a range to UVM.
+    range: Option<WindowRange>,
     addresses: Reservation,
 }
 
-struct Chunk(Mapped);
+enum Chunk {
+    Pinned(Mapped),
+    Managed { _memory: PoolChunk },
+}
+
+impl Chunk {
+    fn mapped(&mut self) -> Option<&mut Mapped> {
+        match self {
+            Self::Pinned(mapped) => Some(mapped),
+            Self::Managed { .. } => None,
+        }
+    }
+}
 
 impl Drop for Chunk {
     fn drop(&mut self) {
-        // A failure has been reported, and the memory then lasts until its place is used again.
-        let _ = self.0.set_rights(Rights::default());
+        if let Some(mapped) = self.mapped() {
+            // A failure has been reported, and the memory then lasts until its place is used again.
+            let _ = mapped.set_rights(Rights::default());
+        }
     }
 }
 
 impl Arena {
-    pub fn new(gpu: &'static Gpu, bytes: u64) -> Result<Self> {
+    pub fn new(gpu: &'static Gpu, bytes: u64, is_managed: bool) -> Result<Self> {
         let addresses = Reservation::new(bytes, BIG_PAGE_BYTES)?;
-        Ok(Self { chunks: BTreeMap::new(), range: WindowRange::new(gpu, &addresses)?, addresses })
+        let range = (!is_managed).then(|| WindowRange::new(gpu, &addresses)).transpose()?;
+        Ok(Self { chunks: BTreeMap::new(), range, addresses })
     }
 
     pub fn address(&self) -> u64 {
@@ -57,14 +74,31 @@ impl Arena {
         rights: Rights,
         get: impl Fn(u64) -> Result<Physical>,
     ) -> Result<()> {
-        let map = |&offset: &u64| {
-            assert!(offset < self.addresses.bytes());
-            let window = self.range.window(Arc::new(get(offset)?), self.address() + offset);
+        self.fill(offsets, |arena, offset| {
+            let range = arena.range.as_ref().expect("an arena of pinned memory");
+            let window = range.window(Arc::new(get(offset)?), arena.address() + offset);
             // SAFETY: the window shows a whole chunk, and is dropped before our addresses.
-            let mut chunk = Chunk(unsafe { Mapped::new(window) });
-            chunk.0.set_rights(rights).map(|()| (offset, chunk))
+            let mut chunk = Chunk::Pinned(unsafe { Mapped::new(window) });
+            chunk.mapped().map_or(Ok(()), |mapped| mapped.set_rights(rights)).map(|()| chunk)
+        })
+    }
+
+    /// As `back`, with managed memory.
+    pub fn back_managed(&mut self, offsets: &[u64], preferred: Option<Location>) -> Result<()> {
+        self.fill(offsets, |arena, offset| {
+            let start = arena.address() + offset;
+            // SAFETY: `fill` passes only vacant places, and a chunk is dropped before our addresses.
+            let memory = unsafe { PoolChunk::new(start..start + CHUNK_BYTES, preferred) }?;
+            Ok(Chunk::Managed { _memory: memory })
+        })
+    }
+
+    fn fill(&mut self, offsets: &[u64], make: impl Fn(&Self, u64) -> Result<Chunk>) -> Result<()> {
+        let place = |&offset: &u64| {
+            assert!(offset < self.addresses.bytes() && !self.chunks.contains_key(&offset));
+            Ok((offset, make(self, offset)?))
         };
-        let fresh = offsets.iter().map(map).collect::<Result<Vec<_>>>()?;
+        let fresh = offsets.iter().map(place).collect::<Result<Vec<_>>>()?;
         self.chunks.extend(fresh);
         Ok(())
     }
@@ -74,7 +108,8 @@ impl Arena {
     }
 
     pub fn physical(&self, offset: u64) -> Option<&Physical> {
-        self.chunks.get(&offset).map(|chunk| &**chunk.0.window.physical())
+        let Chunk::Pinned(mapped) = self.chunks.get(&offset)? else { return None };
+        Some(mapped.window.physical())
     }
 
     pub fn offsets(&self) -> impl Iterator<Item = u64> {
@@ -82,6 +117,6 @@ impl Arena {
     }
 
     pub fn windows(&mut self) -> impl Iterator<Item = &mut Mapped> {
-        self.chunks.values_mut().map(|chunk| &mut chunk.0)
+        self.chunks.values_mut().filter_map(Chunk::mapped)
     }
 }

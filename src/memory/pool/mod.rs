@@ -40,7 +40,7 @@ static IS_TIDYING_DUE: AtomicBool = AtomicBool::new(false);
 /// The stream id for frees that name no stream. No stream has it.
 const NO_STREAM: u64 = 0;
 
-/// The pools of one location.
+/// The pools of one location, for pinned or for managed memory.
 struct Place {
     default: Arc<Pool>,
     current: Arc<Pool>,
@@ -106,12 +106,12 @@ fn padded(bytes: u64) -> Result<u64> {
     bytes.checked_next_multiple_of(ALLOCATION_ALIGNMENT.into()).ok_or(Error::OutOfMemory)
 }
 
-fn with_place<T>(location: Location, visit: impl FnOnce(&mut Place) -> T) -> Result<T> {
+fn with_place<T>(origin: Origin, visit: impl FnOnce(&mut Place) -> T) -> Result<T> {
     let mut places = PLACES.lock();
-    if let Some(place) = places.iter_mut().find(|own| own.default.origin.location == location) {
+    if let Some(place) = places.iter_mut().find(|own| own.default.origin == origin) {
         return Ok(visit(place));
     }
-    let default = Pool::create(Origin { location, is_shareable: false }, u64::MAX)?;
+    let default = Pool::create(origin, u64::MAX)?;
     let mut place = Place { current: default.clone(), default };
     let outcome = visit(&mut place);
     places.push(place);
@@ -132,7 +132,10 @@ impl Pool {
                 release_threshold: 0,
             },
             usage: Usage::default(),
-            rights: Rights::only(origin.location),
+            rights: match origin.is_managed() {
+                true => Rights::everyone(Access::ReadWrite),
+                false => Rights::only(origin.location),
+            },
             is_destroyed: false,
             is_untidy: false,
             supply: None,
@@ -148,18 +151,21 @@ impl Pool {
         POOLS.find(handle).ok_or(Error::InvalidValue)
     }
 
-    pub fn default_at(location: Location) -> Result<Arc<Self>> {
-        with_place(location, |place| place.default.clone())
+    pub fn default_at(place: Origin) -> Result<Arc<Self>> {
+        with_place(place, |place| place.default.clone())
     }
 
-    pub fn current_at(location: Location) -> Result<Arc<Self>> {
-        with_place(location, |place| place.current.clone())
+    pub fn current_at(place: Origin) -> Result<Arc<Self>> {
+        with_place(place, |place| place.current.clone())
     }
 
-    pub fn make_current_at(self: &Arc<Self>, location: Location) -> Result<()> {
+    pub fn make_current_at(self: &Arc<Self>, place: Origin) -> Result<()> {
         let is_own = self.state.lock().imports.is_none();
-        ensure!(is_own && self.origin.location == location, Error::InvalidValue);
-        with_place(location, |place| place.current = self.clone())
+        ensure!(
+            is_own && Origin { is_shareable: false, ..self.origin } == place,
+            Error::InvalidValue
+        );
+        with_place(place, |place| place.current = self.clone())
     }
 
     /// The pool's allocations stay valid, and its memory is released after the last is freed.
@@ -194,8 +200,11 @@ impl Pool {
         self.state.lock().rights.of(user)
     }
 
-    /// For the allocations that it has made and will make.
+    /// For the allocations that it has made and will make. Managed memory stays open to all.
     pub fn set_access(&self, grants: &[Grant]) -> Result<()> {
+        if self.origin.is_managed() {
+            return Ok(());
+        }
         ensure!(grants.iter().all(|own| own.1 != Some(Access::ReadOnly)), Error::NotSupported);
         self.origin.check(grants)?;
         let state = &mut *self.state.lock();
@@ -292,7 +301,10 @@ impl Pool {
     fn publish(&self, rights: Rights, base: u64, bytes: u64, backing: Backing) {
         let kind = Kind::Pooled { pool: self.handle, traits: self.origin.traits() };
         let allocation = Allocation::ownerless(self.origin.device(), kind, base, bytes);
-        registry::insert(Allocation { rights, ..allocation }, backing);
+        registry::insert(
+            Allocation { rights, syncs_memory_operations: kind.is_managed(), ..allocation },
+            backing,
+        );
     }
 
     fn take_back(&self, allocation: &Allocation, stream: u64, marker: &Marker) -> Result<()> {

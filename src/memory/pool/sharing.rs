@@ -79,7 +79,7 @@ impl Pool {
 
         let inside = ticket.offset % CHUNK_BYTES;
         let bytes = (inside + ticket.bytes).next_multiple_of(CHUNK_BYTES);
-        let mut arena = Arena::new(self.origin.owner(), bytes)?;
+        let mut arena = Arena::new(self.origin.owner(), bytes, false)?;
         arena.back(&arena.missing(&(0..bytes)), state.rights, |offset| {
             imports.export.get(slot(ticket.offset + offset)?, CHUNK_BYTES)
         })?;

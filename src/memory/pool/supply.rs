@@ -7,9 +7,10 @@ use std::os::fd::RawFd;
 use super::arena::Arena;
 use super::free_list::{CHUNK_BYTES, FreeList};
 use super::sharing::PURPOSE;
+use crate::device::Device;
 use crate::error::{Error, Result, ensure};
 use crate::hw::{FdExport, Gpu, page_bytes};
-use crate::memory::physical::{ExportId, Origin};
+use crate::memory::physical::{ExportId, Origin, Residence};
 use crate::memory::{Location, Rights};
 
 pub struct PoolMemory {
@@ -29,18 +30,22 @@ pub fn slot(offset: u64) -> Result<u16> {
 
 impl PoolMemory {
     pub fn new(origin: Origin, limit: u64) -> Result<Self> {
+        // SAFETY: the call only reads a number.
+        let host_bytes = page_bytes() * unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) } as u64;
+        let video_bytes = |device: &Device| Ok(device.gpu.properties()?.memory_bytes);
         let capacity = match origin.location {
-            Location::Device(device) => device.gpu.properties()?.memory_bytes,
-            Location::Host { .. } => {
-                // SAFETY: the call only reads a number.
-                page_bytes() * unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) } as u64
+            _ if origin.is_managed() => {
+                host_bytes + Device::all().iter().map(video_bytes).sum::<Result<u64>>()?
             }
+            Location::Device(device) => video_bytes(device)?,
+            Location::Host { .. } => host_bytes,
         };
         // The pool reserves twice its size in addresses, so fragmentation seldom exhausts them.
         let chunks = 2 * capacity.min(limit).div_ceil(CHUNK_BYTES);
         let bytes = chunks.min(u16::MAX.into()) * CHUNK_BYTES;
         let gpu = origin.owner();
-        let (free_list, arena) = (FreeList::new(bytes), Arena::new(gpu, bytes)?);
+        let (free_list, arena) =
+            (FreeList::new(bytes), Arena::new(gpu, bytes, origin.is_managed())?);
         Ok(Self { free_list, arena, gpu, capacity, export: None })
     }
 
@@ -56,10 +61,17 @@ impl PoolMemory {
         let more = missing.len() as u64 * CHUNK_BYTES;
         let max = limit.min(self.capacity).next_multiple_of(CHUNK_BYTES);
         ensure!(self.arena.backed_bytes() + more <= max, Error::OutOfMemory);
-        if let Some(device) = origin.location.device().filter(|_| missing.len() > 1) {
-            ensure!(more <= device.gpu.free_bytes()?, Error::OutOfMemory);
-        }
-        self.arena.back(&missing, rights, |_| origin.allocate_through(self.gpu, CHUNK_BYTES))?;
+        match origin.residence {
+            Residence::Pinned => {
+                if let Some(device) = origin.location.device().filter(|_| missing.len() > 1) {
+                    ensure!(more <= device.gpu.free_bytes()?, Error::OutOfMemory);
+                }
+                self.arena
+                    .back(&missing, rights, |_| origin.allocate_through(self.gpu, CHUNK_BYTES))
+            }
+            Residence::Managed => self.arena.back_managed(&missing, Some(origin.location)),
+            Residence::ManagedAnywhere => self.arena.back_managed(&missing, None),
+        }?;
         if let Err(error) = missing.iter().try_for_each(|&offset| self.update_slot(offset)) {
             missing.into_iter().for_each(|offset| self.remove(offset));
             return Err(error);

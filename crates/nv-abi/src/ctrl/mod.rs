@@ -358,7 +358,7 @@ word!(
 pub mod gpu_info {
     numbers! {
         SYSMEM_ACCESS = 0x1f, GPU_SMC_MODE = 0x2a, GPU_SM_VERSION = 0x2c,
-        GPU_PROFILING_CAPABILITY = 0x36, GPU_DEBUGGING_CAPABILITY = 0x37,
+        GPU_PROFILING_CAPABILITY = 0x36, GPU_DEBUGGING_CAPABILITY = 0x37, DMABUF_CAPABILITY = 0x3d,
     }
 
     /// The answer to [`GPU_SMC_MODE`] when MIG is on.

@@ -66,6 +66,7 @@ pub const GA102: Chip = Chip {
         shared_bytes_per_sm: 100 * KIB,
         shared_configs_kib: &[0, 8, 16, 32, 64, 100],
         shared_bytes_per_block_opt_in: 99 * KIB,
+        persisting_ways: 11,
         ..GA100.limits
     },
     max_gpcs: 7,

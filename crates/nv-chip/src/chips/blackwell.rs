@@ -25,6 +25,7 @@ pub const GB100: Chip = Chip {
     max_gpcs: 8,
     max_tpcs_per_gpc: 10,
     boards: &[board("B200", 0x2901, 1965, 3996)],
+    set_aside_register: 0x1c_62ac,
     ..GH100
 };
 
@@ -76,6 +77,7 @@ pub const GB202: Chip = Chip {
         cluster_blocks_per_sm: 2,
         ..GB100.limits
     },
+    set_aside_register: GH100.set_aside_register,
     max_gpcs: 12,
     max_tpcs_per_gpc: 8,
     fp32_to_fp64_ratio: 64,

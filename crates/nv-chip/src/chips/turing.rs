@@ -32,6 +32,7 @@ pub const TU102: Chip = Chip {
         shared_bytes_per_block_opt_in: 64 * KIB,
         reserved_shared_bytes: 0,
         access_policy_window_bytes: 0,
+        persisting_ways: 0,
         ..GA100.limits
     },
     max_gpcs: 6,

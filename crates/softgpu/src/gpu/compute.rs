@@ -71,6 +71,8 @@ impl ComputeEngine {
             INVALIDATE_SKED_CACHES => env.context.stale_qmds.clear(),
             LOAD_MME_INSTRUCTION_RAM => self.has_macros = true,
             CALL_MME_MACRO..=LAST_MACRO_DATA => self.macro_word(method, data, env)?,
+            // The model has no L2 cache to set a part of aside.
+            SET_FALCON04 if nv_chip::CHIPS.iter().any(|chip| chip.set_aside_register == data) => {}
             // These belong to the subcontext, whichever of its channels sends them.
             SET_SHADER_SHARED_MEMORY_WINDOW_A
             | SET_SHADER_SHARED_MEMORY_WINDOW_B

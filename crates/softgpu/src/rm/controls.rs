@@ -82,10 +82,8 @@ impl Model {
         let mut layouts =
             ctrl::layouts(p.cmd).filter(|layout| layout.releases.contains(&CONFIG.release));
         let layout = layouts.next();
-        let size_fits = layout.is_none_or(|layout| {
-            let older = layout.in_release(CONFIG.release);
-            older.map_or(layout.size, |older| older.size) == p.params_size as usize
-        });
+        let size_fits =
+            layout.is_none_or(|layout| layout.size_in(CONFIG.release) == p.params_size as usize);
         ensure(
             size_fits && p.params_size <= MAX_PARAMS_BYTES,
             Status::INVALID_ARGUMENT,

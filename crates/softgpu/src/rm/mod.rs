@@ -2,12 +2,13 @@
 //!
 //! It keeps a tree of objects for each client ([`objects`]), makes them ([`alloc`], [`channels`]),
 //! answers controls ([`controls`], [`device`]), wakes event descriptors ([`events`]) and shares memory
-//! between processes ([`sharing`]). This file holds the escapes themselves.
+//! between processes ([`sharing`]) and with other devices ([`dma_buf`]). This file holds the escapes themselves.
 
 mod alloc;
 mod channels;
 mod controls;
 mod device;
+pub mod dma_buf;
 mod events;
 mod objects;
 mod shares;
@@ -54,7 +55,9 @@ impl Model {
             _ => ensure(size_fits, libc::EINVAL, "an unknown escape, or the wrong size for it")?,
         }
         let right_file = match number {
-            escape::RM_ALLOC_MEMORY | escape::REGISTER_FD => !on_control,
+            escape::RM_ALLOC_MEMORY | escape::REGISTER_FD | escape::EXPORT_TO_DMABUF_FD => {
+                !on_control
+            }
             escape::RM_ALLOC | escape::ALLOC_OS_EVENT | escape::FREE_OS_EVENT => true,
             _ => on_control,
         };
@@ -106,6 +109,7 @@ impl Model {
             }
             escape::RM_DUP_OBJECT => with(params, |p| self.duplicate(file, p)),
             escape::RM_SHARE => with(params, |p| self.share(file, p)),
+            escape::EXPORT_TO_DMABUF_FD => with(params, |p| self.export_dma_buf(file, p)),
             escape::ALLOC_OS_EVENT => with(params, |p| self.alloc_os_event(file, p)),
             escape::FREE_OS_EVENT => with(params, |p| self.free_os_event(p)),
             _ => refuse(libc::EINVAL, "the model lacks this escape"),

@@ -27,6 +27,8 @@ use crate::refusal::{Answer, OrRefuse, ensure, refuse};
 use crate::sys::checked;
 
 const MAGIC: [u8; 8] = *b"softgpu1";
+/// The metadata of an export that stands for a dma-buf.
+pub(super) const DMA_BUF: [u8; 64] = [0xdb; _];
 
 /// The head of an export table. `max_objects` pieces follow it.
 #[derive(FromBytes, IntoBytes, Immutable)]
@@ -42,15 +44,15 @@ struct Header {
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Piece {
-    start: u64,
-    end: u64,
+    pub(super) start: u64,
+    pub(super) end: u64,
     /// The GPU that owns it.
     gpu: u32,
     is_video: u32,
 }
 
 impl Piece {
-    fn of(memory: &Memory) -> Answer<Self> {
+    pub(super) fn of(memory: &Memory) -> Answer<Self> {
         let Range { start, end } = memory.share().or_refuse(
             Status::NOT_SUPPORTED,
             "only memory that this process allocated can be shared",
@@ -75,14 +77,25 @@ fn system<T>(result: io::Result<T>) -> Answer<T> {
 }
 
 /// An export descriptor, which stays the program's.
-struct Export {
-    file: ManuallyDrop<File>,
+pub(super) struct Export {
+    pub file: ManuallyDrop<File>,
     at: u64,
     header: Header,
 }
 
 impl Export {
     fn open(fd: RawFd) -> Answer<Self> {
+        let export = Self::open_any(fd)?;
+        ensure(export.header.metadata != DMA_BUF, Status::INVALID_PARAMETER, "a dma-buf")?;
+        Ok(export)
+    }
+
+    pub fn open_dma_buf(fd: RawFd) -> Answer<Self> {
+        let export = Self::open_any(fd).ok().filter(|export| export.header.metadata == DMA_BUF);
+        export.or_refuse(Status::INVALID_ARGUMENT, "not a dma-buf")
+    }
+
+    fn open_any(fd: RawFd) -> Answer<Self> {
         let read = || {
             // SAFETY: never closed here; if `fd` is not open, the calls on it only fail.
             let mut file =
@@ -104,13 +117,13 @@ impl Export {
         Ok(self.at + (size_of::<Header>() + index * size_of::<Piece>()) as u64)
     }
 
-    fn get(&self, index: usize) -> Answer<Option<Piece>> {
+    pub fn get(&self, index: usize) -> Answer<Option<Piece>> {
         let mut piece = Piece::default();
         system(self.file.read_exact_at(piece.as_mut_bytes(), self.slot(index)?))?;
         Ok((piece.start < piece.end).then_some(piece))
     }
 
-    fn set(&self, index: usize, piece: Option<Piece>) -> Answer {
+    pub fn set(&self, index: usize, piece: Option<Piece>) -> Answer {
         if let Some(old) = self.get(index)? {
             system(heap_file::release_hold(self.file.as_raw_fd(), old.start..old.end))?;
         }
@@ -137,6 +150,24 @@ fn check_type(object: &ctrl::ExportObject) -> Answer {
 }
 
 impl Model {
+    /// A descriptor with empty slots.
+    pub(super) fn new_export(
+        &self,
+        gpu: usize,
+        max_objects: u32,
+        metadata: [u8; 64],
+    ) -> Answer<File> {
+        let size = (size_of::<Header>() + max_objects as usize * size_of::<Piece>()) as u64;
+        let table = system(self.heap.own.reserve(size))?;
+        let header = Header { magic: MAGIC, gpu: gpu as u32, max_objects, metadata };
+        let mut file = system(heap_file::reopen(self.heap.own.file.as_raw_fd()))?;
+        system(heap_file::hold(file.as_raw_fd(), table.clone()))?;
+        system(file.write_all_at(header.as_bytes(), table.start))?;
+        system(file.seek(SeekFrom::Start(table.start)))?;
+        self.heap.own.release(table, true);
+        Ok(file)
+    }
+
     /// Turns a fresh control descriptor into an export with empty slots.
     fn become_export(
         &mut self,
@@ -150,15 +181,7 @@ impl Model {
         let is_control =
             self.files.id(fd).is_some_and(|file| self.files[file].node == Node::Control);
         ensure(is_control, Status::INVALID_PARAMETER, "not a control descriptor")?;
-        let size = (size_of::<Header>() + usize::from(max_objects) * size_of::<Piece>()) as u64;
-        let table = system(self.heap.own.reserve(size))?;
-        let header =
-            Header { magic: MAGIC, gpu: gpu as u32, max_objects: max_objects.into(), metadata };
-        let mut file = system(heap_file::reopen(self.heap.own.file.as_raw_fd()))?;
-        system(heap_file::hold(file.as_raw_fd(), table.clone()))?;
-        system(file.write_all_at(header.as_bytes(), table.start))?;
-        system(file.seek(SeekFrom::Start(table.start)))?;
-        self.heap.own.release(table, true);
+        let file = self.new_export(gpu, max_objects.into(), metadata)?;
         self.close(fd);
         // SAFETY: takes no pointers; the program gave `fd` to be made into this.
         system(checked(unsafe {
