@@ -23,7 +23,7 @@ use crate::layout::{
     NVML_SONAME, SOFT_GPU, SOFT_TOOLS,
 };
 use crate::links::{self, Links};
-use crate::smi;
+use crate::{sanitizers, smi};
 
 /// Where libc looks for a program when `PATH` is unset.
 const DEFAULT_PATH: &str = "/bin:/usr/bin";
@@ -58,7 +58,7 @@ impl Launcher {
         let other_driver = target.driver.is_some();
         let driver = match &target.driver {
             Some(path) => layout::other_driver(path)?,
-            None => layout.library(DRIVER_LINK_NAME)?,
+            None => layout.library(DRIVER_SONAME).or_else(|_| layout.library(DRIVER_LINK_NAME))?,
         };
         let gpu = Gpu::choose(target.gpu)?;
         ensure!(
@@ -105,6 +105,7 @@ impl Launcher {
             (!target.chip.is_empty()).then(|| ("SOFTGPU_CHIP", target.chip.join(",").into())),
         );
         variables.extend(layout.fallback_toolkit().map(|home| ("CUDA_HOME", home.into())));
+        variables.extend(sanitizers::variables());
         Ok(Self { gpu, other_driver: other_driver.then_some(driver), variables })
     }
 

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 use std::path::{Path, PathBuf};
@@ -30,9 +30,7 @@ pub fn folder_with(links: &Links, natural: &Path) -> Result<PathBuf> {
         return Ok(natural.to_owned());
     }
 
-    let mut hasher = DefaultHasher::new();
-    links.hash(&mut hasher);
-    let folder = own_temporary_folder()?.join(format!("{:016x}", hasher.finish()));
+    let folder = named_after(links)?;
     make_folder(&folder)?;
     for (name, target) in links {
         let link = folder.join(name);
@@ -40,6 +38,23 @@ pub fn folder_with(links: &Links, natural: &Path) -> Result<PathBuf> {
             .with_context(|| format!("cannot make {link:?}"))?;
     }
     Ok(folder)
+}
+
+/// A file that holds `text`, and outlives this process.
+pub fn file_with(text: &str) -> Result<PathBuf> {
+    let path = named_after(text)?;
+    if !path.exists() {
+        let mut file = tempfile::NamedTempFile::new_in(own_temporary_folder()?)?;
+        file.write_all(text.as_bytes())?;
+        file.persist(&path)?;
+    }
+    Ok(path)
+}
+
+fn named_after(contents: impl Hash) -> Result<PathBuf> {
+    let mut hasher = DefaultHasher::new();
+    contents.hash(&mut hasher);
+    Ok(own_temporary_folder()?.join(format!("{:016x}", hasher.finish())))
 }
 
 fn loader_can_name(path: &Path) -> bool {

@@ -8,6 +8,8 @@ mod gpu;
 mod launch;
 mod layout;
 mod links;
+mod manual;
+mod sanitizers;
 mod sigpipe;
 mod smi;
 
@@ -18,10 +20,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Args, Parser};
+use clap::{Args, CommandFactory, Parser, ValueHint};
 use nv_trace::Tool;
 
 use launch::{Launcher, Target};
+
+const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (commit ", env!("COMMIT"), ")");
 
 const OWN_FAILURE: u8 = 125;
 const NOT_EXECUTABLE: u8 = 126;
@@ -29,7 +33,7 @@ const NOT_FOUND: u8 = 127;
 
 /// Runs CUDA programs on Ferrule, a drop-in libcuda.so.1.
 #[derive(Parser)]
-#[command(name = "ferrule", version)]
+#[command(name = "ferrule", version = VERSION, after_long_help = manual::REFERENCE)]
 enum Cli {
     /// Run a program with Ferrule as its CUDA driver
     Run {
@@ -61,6 +65,11 @@ enum Cli {
     },
     /// Check step by step that the driver works on this machine
     Doctor(doctor::Doctor),
+    /// Print the script that completes this command in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the manual's pages into a folder
+    #[command(hide = true)]
+    Manual { folder: PathBuf },
     /// What `doctor` runs in each child process
     #[command(hide = true)]
     DoctorStep { name: String },
@@ -69,7 +78,7 @@ enum Cli {
 #[derive(Args)]
 struct Program {
     /// The program and its arguments
-    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
     words: Vec<OsString>,
 }
 
@@ -104,6 +113,8 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
             Ok(Program { words }.exec(&Launcher::new(&target)?))
         }
         Cli::Doctor(doctor) => doctor.run(),
+        Cli::Completions { shell } => manual::print_completions(shell, Cli::command()),
+        Cli::Manual { folder } => manual::write_pages(Cli::command(), &folder),
         Cli::DoctorStep { name } => doctor::perform_step(&name),
     }
 }

@@ -21,6 +21,7 @@ mod export_tables;
 mod extensions;
 mod external;
 mod fill;
+mod for_tools;
 mod function;
 mod graph;
 mod graphics;

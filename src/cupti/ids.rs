@@ -19,8 +19,12 @@ static THREAD_IDS: AtomicU32 = AtomicU32::new(PTHREAD_IDS);
 
 pub fn thread() -> u32 {
     let is_system = THREAD_IDS.load(Ordering::Relaxed) == SYSTEM_IDS;
-    // SAFETY: these calls have no requirements.
-    unsafe { if is_system { libc::gettid() as u32 } else { libc::pthread_self() as u32 } }
+    if is_system {
+        crate::trace::thread_id() as u32
+    } else {
+        // SAFETY: this call has no requirements.
+        unsafe { libc::pthread_self() as u32 }
+    }
 }
 
 /// For streams, and for their contexts, the ids are those of `cuStreamGetId` and `cuCtxGetId`.

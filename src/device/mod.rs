@@ -94,6 +94,7 @@ fn find_devices() -> Result<Vec<Device>> {
     let mut cards = hw::discover()?;
     mps::refuse_server()?;
     trace::start();
+    trace::sanitizer::start();
     // SAFETY: the child's handler is async-signal-safe, and this library is never unloaded.
     unsafe {
         libc::pthread_atfork(None, None, Some(in_child));

@@ -53,7 +53,7 @@ impl UserObject {
         *references = references.checked_sub(count).ok_or(Error::InvalidValue)?;
         if *references == 0 && OBJECTS.remove(self.handle).is_some() {
             let (destructor, data) = (self.destructor, self.data);
-            stream::run_on_worker(move || destructor(data));
+            stream::run_on_worker(move || crate::trace::sanitizer::in_order(|| destructor(data)));
         }
         Ok(())
     }

@@ -175,6 +175,8 @@ impl fmt::Debug for Point {
 pub struct Lease(&'static Timeline);
 
 struct Pool {
+    /// Never freed. Leak checkers must still find a pointer to each.
+    pages: Vec<Memory>,
     unused: &'static [Line],
     idle: Vec<&'static Timeline>,
     /// The timelines that were released while they still had unfinished steps.
@@ -182,7 +184,7 @@ struct Pool {
 }
 
 static POOL: Mutex<Pool, rank::TimelinePool> =
-    Mutex::new(Pool { unused: &[], idle: Vec::new(), draining: Vec::new() });
+    Mutex::new(Pool { pages: Vec::new(), unused: &[], idle: Vec::new(), draining: Vec::new() });
 
 const PAGE_BYTES: u64 = 256 * KIB;
 
@@ -226,9 +228,9 @@ impl Pool {
             self.idle.extend(drained);
             // Growing when a sweep recovers little keeps the sweeps' cost constant for each lease.
             if self.idle.len() <= self.draining.len() {
-                let page = Box::leak(Box::new(Memory::semaphores(gpu, PAGE_BYTES)?));
+                let page = self.pages.push_mut(Memory::semaphores(gpu, PAGE_BYTES)?);
                 let lines = PAGE_BYTES as usize / size_of::<Line>();
-                // SAFETY: the page is leaked, aligned and zeroed, and a line is made of atomics.
+                // SAFETY: the page is kept for ever, aligned and zeroed, and a line is made of atomics.
                 self.unused =
                     unsafe { std::slice::from_raw_parts(page.address() as *const Line, lines) };
             }

@@ -69,7 +69,8 @@ impl Stream {
     }
 
     fn run_call(&self, Call { function, done, .. }: Call) {
-        if panic::catch_unwind(AssertUnwindSafe(|| function(self.scheduler.check()))).is_err() {
+        let call = || crate::trace::sanitizer::in_order(|| function(self.scheduler.check()));
+        if panic::catch_unwind(AssertUnwindSafe(call)).is_err() {
             self.scheduler.stop(Error::Unknown);
         }
         let state = self.state.lock();

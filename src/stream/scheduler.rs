@@ -127,9 +127,12 @@ impl Scheduler {
         self.reporter.get()?.upgrade()
     }
 
+    pub fn find_kernel_name(&self, entry: u64) -> Option<String> {
+        self.reporter()?.kernel_name(entry)
+    }
+
     pub fn kernel_name(&self, entry: u64) -> String {
-        let name = self.reporter().and_then(|reporter| reporter.kernel_name(entry));
-        name.unwrap_or_else(|| format!("{entry:#x}"))
+        self.find_kernel_name(entry).unwrap_or_else(|| format!("{entry:#x}"))
     }
 
     /// A step in words, for a report.

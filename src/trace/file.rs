@@ -35,8 +35,7 @@ pub enum Track {
 
 impl Track {
     pub fn this_thread() -> Self {
-        // SAFETY: this call has no requirements.
-        Self::Thread(unsafe { libc::gettid() })
+        Self::Thread(super::thread_id())
     }
 
     /// Streams are shown as threads, with ids that Linux never gives out.

@@ -4,6 +4,7 @@
 mod file;
 pub mod operation;
 pub mod resource;
+pub mod sanitizer;
 
 use std::collections::BTreeSet;
 use std::ffi::{CStr, CString};
@@ -22,6 +23,8 @@ bitflags::bitflags! {
         const FILLS = 1 << 3;
         /// A profiler wants to hear of API calls, if only to number them.
         const CALLS = 1 << 4;
+        /// ThreadSanitizer needs to hear of API calls.
+        const SANITIZER = 1 << 5;
 
         const OPERATIONS = Self::KERNELS.bits() | Self::COPIES.bits() | Self::FILLS.bits();
         const PROFILER = Self::OPERATIONS.bits() | Self::CALLS.bits();
@@ -81,4 +84,10 @@ pub fn intern(name: &[u8]) -> &'static CStr {
         names.insert(kept);
         kept
     })
+}
+
+/// The thread's id for Linux. glibc has a function for it only from 2.30 on.
+pub fn thread_id() -> i32 {
+    // SAFETY: this call has no requirements.
+    unsafe { libc::syscall(libc::SYS_gettid) as i32 }
 }

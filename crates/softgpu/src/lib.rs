@@ -21,6 +21,7 @@ mod memory;
 mod model;
 mod nvml;
 mod pinned;
+mod progress;
 mod refusal;
 mod rm;
 mod space;

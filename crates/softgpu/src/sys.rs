@@ -90,6 +90,8 @@ impl Drop for Uncancellable {
 /// glibc's own allocator, bypassing any that the program brings. Such an allocator calls `munmap`
 /// with its lock held, and `munmap` takes the model's lock, under which the model allocates. It
 /// also keeps the model out of a program's count of the driver's allocations.
+///
+/// Sanitizers replace `__libc_memalign` and not these three, so larger alignments are made here.
 struct Glibc;
 
 #[global_allocator]
@@ -99,34 +101,51 @@ static ALLOCATOR: Glibc = Glibc;
 const MALLOC_ALIGNMENT: usize = 16;
 
 unsafe extern "C" {
-    fn __libc_memalign(alignment: usize, size: usize) -> *mut c_void;
+    fn __libc_malloc(size: usize) -> *mut c_void;
     fn __libc_calloc(count: usize, size: usize) -> *mut c_void;
     fn __libc_free(pointer: *mut c_void);
 }
 
-// SAFETY: these are glibc's `memalign`, `calloc` and `free`, which meet the trait's contract.
+impl Glibc {
+    /// `get` allocates as `malloc` does. A block that it cannot align gets room to spare, and the
+    /// word before the result then holds the block's start.
+    fn aligned(layout: Layout, get: impl FnOnce(usize) -> *mut c_void) -> *mut u8 {
+        if layout.align() <= MALLOC_ALIGNMENT {
+            return get(layout.size()).cast();
+        }
+        let block = get(layout.size() + layout.align());
+        if block.is_null() {
+            return block.cast();
+        }
+        // SAFETY: the block is aligned as by `malloc`, so this skips at least that many bytes, and at
+        // most the spare ones.
+        unsafe {
+            let start = block.byte_add(layout.align() - block.addr() % layout.align());
+            start.cast::<*mut c_void>().sub(1).write(block);
+            start.cast()
+        }
+    }
+}
+
+// SAFETY: these are glibc's `malloc`, `calloc` and `free`, and `aligned` keeps the layout's alignment.
 unsafe impl GlobalAlloc for Glibc {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: a layout's alignment is a power of two.
-        unsafe { __libc_memalign(layout.align(), layout.size()).cast() }
+        // SAFETY: any size will do.
+        Self::aligned(layout, |bytes| unsafe { __libc_malloc(bytes) })
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: `calloc` aligns as `malloc` does; otherwise the new block is ours to clear.
-        unsafe {
-            if layout.align() <= MALLOC_ALIGNMENT {
-                return __libc_calloc(1, layout.size()).cast();
-            }
-            let block = self.alloc(layout);
-            if !block.is_null() {
-                block.write_bytes(0, layout.size());
-            }
-            block
-        }
+        // SAFETY: any size will do.
+        Self::aligned(layout, |bytes| unsafe { __libc_calloc(1, bytes) })
     }
 
-    unsafe fn dealloc(&self, pointer: *mut u8, _: Layout) {
-        // SAFETY: the block came from one of the functions above.
-        unsafe { __libc_free(pointer.cast()) }
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the pointer came from `aligned`, with this layout.
+        unsafe {
+            __libc_free(match layout.align() <= MALLOC_ALIGNMENT {
+                true => pointer.cast(),
+                false => pointer.cast::<*mut c_void>().sub(1).read(),
+            })
+        }
     }
 }

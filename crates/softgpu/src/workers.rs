@@ -86,6 +86,7 @@ fn start(shared: &'static Shared) {
                 fatal(&format!("cannot start a thread: {error}"));
             }
         }
+        crate::progress::start(shared);
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
     }
 }

@@ -11,7 +11,7 @@ const LOG_LINES_SHOWN: usize = 15;
 const LINES_REPORTED: usize = 600;
 
 pub fn heading(launcher: &Launcher) -> String {
-    format!("ferrule {} checks {}", env!("CARGO_PKG_VERSION"), launcher.description())
+    format!("ferrule {} checks {}", crate::VERSION, launcher.description())
 }
 
 /// The versions and settings that bear on the result.

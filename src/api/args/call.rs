@@ -58,6 +58,7 @@ pub fn call_with<T: 'static>(
 
 #[cold]
 fn begin(name: &str, arguments: Box<dyn Any>) -> Box<Watched> {
+    trace::sanitizer::call_begins();
     // SAFETY: these are the arguments of the entry point, and they are kept until it ends.
     let given = unsafe { In::from_raw((&raw const *arguments).cast()) };
     let profiled = trace::wants(Interest::CALLS).then(|| cupti::Call::of_driver(name, given));
@@ -73,6 +74,7 @@ fn conclude(name: &str, began: Option<Box<Watched>>, outcome: Result<()>) -> u32
     }
     let result = outcome.map_or_else(|error| error as u32, |()| 0);
     let Some(mut began) = began else { return result };
+    trace::sanitizer::call_ends();
     if trace::wants(Interest::FILE) {
         let details =
             outcome.map_or_else(|error| json!({"result": error.to_string()}), |()| json!({}));

@@ -44,6 +44,15 @@ impl Reservation {
         Ok(Self { address, bytes })
     }
 
+    /// As `new`, but settles for half as many `unit`s, and so on, where the process is short of
+    /// addresses: under valgrind, or `ulimit -v`.
+    pub fn up_to(units: u64, unit: u64, alignment: u64) -> Result<Self, Failure> {
+        match Self::new(units * unit, alignment) {
+            Err(_) if units > 1 => Self::up_to(units / 2, unit, alignment),
+            outcome => outcome,
+        }
+    }
+
     /// Exactly these addresses, if they are free.
     pub fn at(address: u64, bytes: u64) -> Option<Self> {
         // SAFETY: without MAP_FIXED nothing is replaced; the address is only a hint.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::free_list::{CHUNK_BYTES, chunks_of};
 use crate::error::Result;
-use crate::hw::{BIG_PAGE_BYTES, Gpu, Physical, Reservation, WindowRange};
+use crate::hw::{Gpu, Physical, Reservation, WindowRange};
 use crate::memory::managed::PoolChunk;
 use crate::memory::physical::Mapped;
 use crate::memory::{Location, Rights};
@@ -44,8 +44,8 @@ impl Drop for Chunk {
 }
 
 impl Arena {
-    pub fn new(gpu: &'static Gpu, bytes: u64, is_managed: bool) -> Result<Self> {
-        let addresses = Reservation::new(bytes, BIG_PAGE_BYTES)?;
+    /// `addresses` are whole chunks, and aligned to the big page.
+    pub fn new(gpu: &'static Gpu, addresses: Reservation, is_managed: bool) -> Result<Self> {
         let range = (!is_managed).then(|| WindowRange::new(gpu, &addresses)).transpose()?;
         Ok(Self { chunks: BTreeMap::new(), range, addresses })
     }

@@ -12,7 +12,7 @@ use super::arena::Arena;
 use super::free_list::CHUNK_BYTES;
 use super::supply::slot;
 use crate::error::{Error, Result, ensure};
-use crate::hw::FdExport;
+use crate::hw::{BIG_PAGE_BYTES, FdExport, Reservation};
 use crate::lock::{Mutex, rank};
 use crate::memory::physical::{ExportId, Origin, Purpose};
 use crate::memory::{Allocation, Backing, Kind, find, prune_when_full, registry};
@@ -79,7 +79,8 @@ impl Pool {
 
         let inside = ticket.offset % CHUNK_BYTES;
         let bytes = (inside + ticket.bytes).next_multiple_of(CHUNK_BYTES);
-        let mut arena = Arena::new(self.origin.owner(), bytes, false)?;
+        let mut arena =
+            Arena::new(self.origin.owner(), Reservation::new(bytes, BIG_PAGE_BYTES)?, false)?;
         arena.back(&arena.missing(&(0..bytes)), state.rights, |offset| {
             imports.export.get(slot(ticket.offset + offset)?, CHUNK_BYTES)
         })?;

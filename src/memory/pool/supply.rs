@@ -9,7 +9,7 @@ use super::free_list::{CHUNK_BYTES, FreeList};
 use super::sharing::PURPOSE;
 use crate::device::Device;
 use crate::error::{Error, Result, ensure};
-use crate::hw::{FdExport, Gpu, page_bytes};
+use crate::hw::{BIG_PAGE_BYTES, FdExport, Gpu, Reservation, page_bytes};
 use crate::memory::physical::{ExportId, Origin, Residence};
 use crate::memory::{Location, Rights};
 
@@ -42,10 +42,11 @@ impl PoolMemory {
         };
         // The pool reserves twice its size in addresses, so fragmentation seldom exhausts them.
         let chunks = 2 * capacity.min(limit).div_ceil(CHUNK_BYTES);
-        let bytes = chunks.min(u16::MAX.into()) * CHUNK_BYTES;
+        let addresses =
+            Reservation::up_to(chunks.min(u16::MAX.into()), CHUNK_BYTES, BIG_PAGE_BYTES)?;
         let gpu = origin.owner();
-        let (free_list, arena) =
-            (FreeList::new(bytes), Arena::new(gpu, bytes, origin.is_managed())?);
+        let free_list = FreeList::new(addresses.bytes());
+        let arena = Arena::new(gpu, addresses, origin.is_managed())?;
         Ok(Self { free_list, arena, gpu, capacity, export: None })
     }
 

@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 use sass::{Cluster, Grid, Message, Turn};
 
 use super::scheduler::Launch;
+use crate::progress::{Meter, Reading};
 use crate::space::{AddressSpace, KernelMemory};
 
 /// How long a worker runs a kernel before it steps the front end again.
@@ -146,6 +147,7 @@ impl Task {
 }
 
 struct Running {
+    meter: Meter,
     launch: Box<Launch>,
     work: Arc<Work>,
     parked: VecDeque<Resident>,
@@ -194,6 +196,7 @@ pub struct Grids {
 impl Grids {
     pub fn add(&mut self, launch: Box<Launch>, work: Work) {
         let running = Running {
+            meter: Meter::default(),
             head_start: if launch.has_prerequisites() { SLICES_IN_A_ROW } else { 0 },
             has_waited: false,
             launch,
@@ -221,6 +224,16 @@ impl Grids {
         };
         let is_set_aside = grid.has_waited && grid.launch.has_prerequisites();
         !is_set_aside && !grid.launch.arrives_at.as_ref().is_some_and(gives_head_start)
+    }
+
+    pub fn readings(&self) -> impl Iterator<Item = Reading<'_>> {
+        self.running.iter().map(|Running { meter, work, parked, lent, .. }| {
+            let started = work.next_cluster.load(Relaxed).min(work.clusters);
+            let ended = started.saturating_sub((parked.len() + lent) as u64);
+            let per_cluster = u64::from(work.grid.cluster_dim.iter().product::<u32>());
+            let [ended_blocks, blocks] = [ended, work.clusters].map(|count| count * per_cluster);
+            Reading { meter, entry: work.grid.entry, ended_blocks, blocks }
+        })
     }
 
     pub fn is_empty(&self) -> bool {

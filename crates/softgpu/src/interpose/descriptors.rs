@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_long, c_ulong, c_void};
 
 use libc::{nfds_t, off_t, pollfd, sigset_t, timespec};
 
-use super::fail;
+use super::{fail, next_mapper};
 use crate::caller::Caller;
 use crate::files::{FileId, may_be_ours};
 use crate::model::{INSIDE, MapRequest, Model, Shared};
@@ -130,8 +130,7 @@ unsafe fn map(
         shared.and_then(|shared| serve(shared, fd, |model, file| model.mmap(file, request)));
     let mapped = served.unwrap_or_else(|| {
         // SAFETY: the caller's own call.
-        let mapped =
-            unsafe { sys::mmap(request.at, request.length, prot, flags, fd, request.offset) };
+        let mapped = unsafe { next_mapper::map(request, fd) };
         mapped.map_err(|error| crate::model::errno(&error))
     });
     mapped
@@ -142,7 +141,7 @@ unsafe fn map(
 pub unsafe extern "C-unwind" fn munmap(at: *mut c_void, length: usize) -> c_int {
     unmapping(at as u64, length as u64);
     // SAFETY: the caller's own call.
-    unsafe { sys::munmap(at as u64, length as u64) }.map_or(-1, |_| 0)
+    unsafe { next_mapper::unmap(at as u64, length as u64) }.map_or(-1, |_| 0)
 }
 
 /// The module reports an event once: polling it clears it.

@@ -35,6 +35,7 @@ macro_rules! aliases {
 }
 
 mod descriptors;
+mod next_mapper;
 mod paths;
 mod pci;
 
