@@ -1,10 +1,12 @@
 """Ferrule works once installed or unpacked, and programs can link against it."""
 
+import os
 import shutil
 from pathlib import Path
 
 from harness import project
 from harness.abi import catalog
+from tests.installed import packages
 from tests.support import BUILD, ROOT, InFolder, needs, run
 
 CLIENT = """
@@ -31,10 +33,18 @@ CMAKE_PROJECT = """
 cmake_minimum_required(VERSION 3.20)
 project(client C CXX)
 find_package(CUDAToolkit REQUIRED)
-find_path(FERRULE_INCLUDE ferrule.h REQUIRED)
+find_package(Ferrule 0.1 REQUIRED)
 add_executable(client client.c)
-target_include_directories(client PRIVATE ${FERRULE_INCLUDE})
-target_link_libraries(client CUDA::cuda_driver)
+target_link_libraries(client Ferrule::cuda)
+"""
+CARGO_CONFIG = """
+[target.'cfg(target_os = "linux")']
+runner = ["ferrule", "run", "--"]
+"""
+RUST_TEST = """
+extern "C" { fn dlopen(name: *const u8, flags: i32) -> usize; }
+#[test]
+fn finds_a_driver() { assert_ne!(unsafe { dlopen(b"libcuda.so\\0".as_ptr(), 1) }, 0); }
 """
 PREBUILT = {"FERRULE_BUILD": str(BUILD)}
 SOFT = {"FERRULE_GPU": "soft"}
@@ -68,7 +78,7 @@ class Installed(InFolder):
         return prefix
 
     def test_from_the_tarball_in_a_folder_with_a_space(self):
-        tarball = run(ROOT / "scripts/package", env=PREBUILT).stdout.splitlines()[-1]
+        tarball = packages()[-1]
         place = self.folder / "my tools"
         place.mkdir()
         run("tar", "-xf", tarball, "-C", place)
@@ -92,19 +102,43 @@ class Installed(InFolder):
         flags = run("pkg-config", "--cflags", "--libs", "ferrule", env=search).stdout.split()
         client = self.folder / "client"
         source = self.write("client.c", CLIENT)
-        run("cc", source, f"-I{project.toolkit()}/include", *flags, "-o", client)
-        self.assertEqual(run(client, env=SOFT).stdout, "13020 1")
+        for compiler in ("cc", project.toolkit() / "bin/nvcc"):
+            run(compiler, source, f"-I{project.toolkit()}/include", *flags, "-o", client)
+            self.assertEqual(run(client, env=SOFT).stdout, "13020 1")
+
+    def test_nvcc_builds_for_the_native_card(self):
+        ferrule, app = (
+            (self.install() / "bin/ferrule", "run", "--chip=t4", "--"),
+            self.folder / "app",
+        )
+        nvcc, source = project.toolkit() / "bin/nvcc", ROOT / "examples/cmake/histogram.cu"
+        built = run(*ferrule, nvcc, "-arch=native", "-v", source, "-o", app, env=SOFT)
+        self.assertIn("-arch=sm_75", built.stderr)
+        self.assertIn("are right", run(*ferrule, app, env=SOFT).stdout)
+
+    def test_cargo_runs_its_tests_on_ferrule(self):
+        self.write("Cargo.toml", '[package]\nname = "client"\nedition = "2021"\n')
+        self.write("src/lib.rs", RUST_TEST)
+        self.write(".cargo/config.toml", CARGO_CONFIG)
+        env = {**SOFT, "PATH": f"{self.install()}/bin:{os.environ['PATH']}"}
+        self.assertIn("1 passed", run("cargo", "test", "--lib", env=env, cwd=self.folder).stdout)
+
+    def test_the_version_the_manual_and_completions(self):
+        prefix = self.install()
+        version = run(prefix / "bin/ferrule", "--version").stdout
+        self.assertRegex(version, r"^ferrule [\d.]+ \(commit [0-9a-f]{7,}\)\n$")
+        self.assertIn(r"\-\-chip", (prefix / "share/man/man1/ferrule-run.1").read_text())
+        script = prefix / "share/bash-completion/completions/ferrule"
+        complete = "COMP_WORDS=(ferrule run --chip r) COMP_CWORD=3; _ferrule ferrule r --chip"
+        offered = run("bash", "-c", f'. "$0"; {complete}; echo "${{COMPREPLY[*]}}"', script)
+        self.assertEqual(offered.stdout, "rtx3090 rtx4090 rtx5090\n")
 
     @needs("cmake")
     def test_linking_with_cmake(self):
         prefix, build = self.install(), self.folder / "build"
         self.write("client.c", CLIENT)
         self.write("CMakeLists.txt", CMAKE_PROJECT)
-        settings = (
-            f"-DCUDAToolkit_ROOT={project.toolkit()}",
-            f"-DCMAKE_PREFIX_PATH={prefix}",
-            f"-DCUDA_cuda_driver_LIBRARY={prefix}/lib/ferrule/libcuda.so",
-        )
+        settings = (f"-DCUDAToolkit_ROOT={project.toolkit()}", f"-DCMAKE_PREFIX_PATH={prefix}")
         run("cmake", "-S", self.folder, "-B", build, *settings)
         run("cmake", "--build", build)
         self.assertEqual(run(Path(build, "client"), env=SOFT).stdout, "13020 1")

@@ -9,7 +9,7 @@ pub enum Error {
     #[error(
         "this code is PTX, and no PTX compiler was found: install NVIDIA's \
          libnvidia-ptxjitcompiler, or a CUDA toolkit with its bin folder on PATH or its root in \
-         CUDA_HOME, or build the program with -arch=sm_90"
+         CUDA_HOME, or the wheel's extra ferrule-cuda[ptx], or build the program with -arch=sm_90"
     )]
     NoCompiler,
     #[error(

@@ -39,7 +39,18 @@ pub fn program_folders() -> Vec<PathBuf> {
             [beside("ptxas"), beside("nvcc")].into_iter().flatten()
         });
     let homes = homes.map(|home| Path::new(&home).join("bin"));
-    homes.chain(on_path).chain([PathBuf::from("/usr/local/cuda/bin")]).collect()
+    homes.chain(on_path).chain(in_wheels()).chain([PathBuf::from("/usr/local/cuda/bin")]).collect()
+}
+
+/// Where NVIDIA's wheels put their programs, if Ferrule is installed in a Python environment.
+fn in_wheels() -> Vec<PathBuf> {
+    let own = loaded_folders().into_iter().filter(|folder| folder.ends_with("lib/ferrule"));
+    let siblings = own.filter_map(|folder| fs::read_dir(folder.parent()?).ok()).flatten().flatten();
+    siblings
+        .filter(|entry| entry.file_name().as_bytes().starts_with(b"python"))
+        .flat_map(|python| ["site-packages", "dist-packages"].map(|name| python.path().join(name)))
+        .map(|packages| packages.join("nvidia/cu13/bin"))
+        .collect()
 }
 
 /// The folders that this process has loaded code from.
@@ -56,7 +67,7 @@ fn loaded_folders() -> BTreeSet<PathBuf> {
 /// What to pass to `dlopen` for a toolkit library: its bare name, its path in each toolkit, and its
 /// path beside each loaded library. Python's wheels keep CUDA 13 in one folder that no path names.
 pub fn library_candidates(name: &str) -> Vec<PathBuf> {
-    let in_toolkit = |bin: PathBuf| ["../lib64", "../lib"].map(|lib| bin.join(lib).join(name));
+    let in_toolkit = |bin: PathBuf| ["lib64", "lib"].map(|lib| bin.with_file_name(lib).join(name));
     let beside = loaded_folders().into_iter().map(|folder| folder.join(name));
     let paths = program_folders().into_iter().flat_map(in_toolkit).chain(beside);
     [PathBuf::from(name)].into_iter().chain(paths.filter(|path| path.exists())).collect()
