@@ -70,6 +70,21 @@ CUresult ferruleStreamSetAvoidedTpcs(CUstream stream,
  */
 CUresult ferruleStreamGetAvoidedTpcs(CUstream stream, uint32_t *mask, size_t words);
 
+/**
+ * Tells `ferrule check` that an allocator of the program's own has handed out `bytes` at `address`, which
+ * lie within one allocation of the driver's. The block is then checked as an allocation is, and starts
+ * unwritten. From the first such call on, the rest of that allocation is out of bounds until it is declared
+ * too. A block replaces any that it overlaps. Unless the program is being checked, this does nothing.
+ */
+CUresult ferruleCheckBlockAllocated(CUdeviceptr address,
+                                    size_t bytes);
+
+/**
+ * Tells `ferrule check` that the block declared at `address` has been given back. Work that is queued already
+ * may go on using it, and work that is queued later may not.
+ */
+CUresult ferruleCheckBlockFreed(CUdeviceptr address);
+
 #ifdef __cplusplus
 }  // extern "C"
 #endif  // __cplusplus

@@ -34,6 +34,9 @@ pub mod marker;
 
 pub mod gpfifo;
 
+// What the soft GPU's checker is told.
+pub mod check;
+
 // The kernel module and the GPU generations.
 pub mod hw;
 

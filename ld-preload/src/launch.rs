@@ -42,6 +42,16 @@ pub struct Target {
     driver: Option<PathBuf>,
 }
 
+impl Target {
+    /// Checking takes the soft GPU, whatever `FERRULE_GPU` says, and notes that only Ferrule's driver gives.
+    pub fn for_checking(&self) -> Result<Self> {
+        ensure!(self.driver.is_none(), "only Ferrule's own driver can be checked; drop --driver");
+        let is_hardware = matches!(self.gpu, Some(gpu::Choice::Hardware));
+        ensure!(!is_hardware, "only the soft GPU can check a program; drop --gpu hardware");
+        Ok(Self { gpu: Some(gpu::Choice::Soft), chip: self.chip.clone(), driver: None })
+    }
+}
+
 fn chip_names() -> PossibleValuesParser {
     PossibleValuesParser::new(nv_chip::profile::ALL.iter().map(|profile| profile.short_name))
 }
@@ -107,6 +117,10 @@ impl Launcher {
         variables.extend(layout.fallback_toolkit().map(|home| ("CUDA_HOME", home.into())));
         variables.extend(sanitizers::variables());
         Ok(Self { gpu, other_driver: other_driver.then_some(driver), variables })
+    }
+
+    pub fn set(&mut self, variable: &'static str, value: impl Into<OsString>) {
+        self.variables.push((variable, value.into()));
     }
 
     /// Has the driver write a timeline to `file`.

@@ -3,6 +3,7 @@
 //! `run` and `trace` replace this process with the program, so its exit status, signals and
 //! standard streams are its own. The command's own failures use the statuses of `env(1)`.
 
+mod check;
 mod doctor;
 mod gpu;
 mod launch;
@@ -17,7 +18,7 @@ use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
 use anyhow::Result;
 use clap::{Args, CommandFactory, Parser, ValueHint};
@@ -42,6 +43,8 @@ enum Cli {
         #[command(flatten)]
         program: Program,
     },
+    /// Run a program on the soft GPU, and report its bad accesses, races and misused barriers
+    Check(check::Arguments),
     /// Run a program and record a timeline for Perfetto, or its command stream
     Trace {
         #[command(flatten)]
@@ -85,13 +88,23 @@ struct Program {
 impl Program {
     /// Becomes the program. Returns only if it cannot be started.
     fn exec(self, launcher: &Launcher) -> ExitCode {
-        let (name, arguments) = self.words.split_first().expect("clap requires a program");
-        if let Some(tool) = Tool::run_by(name.as_ref()).filter(|_| launcher.is_ferrule()) {
+        if let Some(tool) = Tool::run_by(self.words[0].as_ref()).filter(|_| launcher.is_ferrule()) {
             eprintln!("ferrule: {tool}");
             return ExitCode::from(OWN_FAILURE);
         }
-        let error = sigpipe::inherit(launcher.command(name).args(arguments)).exec();
-        eprintln!("ferrule: cannot run {name:?}: {error}");
+        self.failure(&self.command(launcher).exec())
+    }
+
+    fn command(&self, launcher: &Launcher) -> Command {
+        let (name, arguments) = self.words.split_first().expect("clap requires a program");
+        let mut command = launcher.command(name);
+        sigpipe::inherit(command.args(arguments));
+        command
+    }
+
+    /// Says why the program could not be started.
+    fn failure(&self, error: &std::io::Error) -> ExitCode {
+        eprintln!("ferrule: cannot run {:?}: {error}", self.words[0]);
         ExitCode::from(if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { NOT_EXECUTABLE })
     }
 }
@@ -112,6 +125,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
             let words = [smi::NAME.into()].into_iter().chain(arguments).collect();
             Ok(Program { words }.exec(&Launcher::new(&target)?))
         }
+        Cli::Check(arguments) => arguments.run(),
         Cli::Doctor(doctor) => doctor.run(),
         Cli::Completions { shell } => manual::print_completions(shell, Cli::command()),
         Cli::Manual { folder } => manual::write_pages(Cli::command(), &folder),

@@ -248,8 +248,8 @@ fn mistakes_are_named_before_the_program_runs() {
 fn nvidias_tools_are_refused_unless_its_driver_is_chosen() {
     let machine = Machine::new();
     for (tool, ours) in [
-        ("compute-sanitizer", "SOFTGPU_SEED"),
-        ("cuda-gdb", "SOFTGPU_SEED"),
+        ("compute-sanitizer", "ferrule check"),
+        ("cuda-gdb", "ferrule check"),
         ("nsys", "ferrule trace"),
         ("ncu", "ferrule trace"),
     ] {

@@ -10,7 +10,7 @@ SOURCE = ROOT / "src"
 # Each module may use only those after it. docs/architecture.md says what they are.
 LAYERS = [
     *("api", "cupti", "context", "graph", "device_launch", "texture", "module", "launch", "event"),
-    *("memory", "core", "device", "stream", "qmd", "marker", "gpfifo", "hw"),
+    *("memory", "core", "device", "stream", "qmd", "marker", "gpfifo", "check", "hw"),
     *("trace", "settings", "logging", "handle", "lock", "error", "cancellation"),
 ]
 NOT_LAYERS = {"lib", "cancellation_points"}

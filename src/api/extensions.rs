@@ -6,9 +6,12 @@ use std::sync::Arc;
 use super::args::call::{Allowed, call};
 use super::args::node::user_event_task;
 use super::args::prelude::*;
+use crate::check::{self, Note};
 use crate::event::{USER_EVENTS, UserEvent};
 use crate::hw::TpcMask;
+use crate::memory;
 
+type CUdeviceptr = u64;
 type CUstream = StreamArg;
 type FerruleUserEvent = Handle;
 
@@ -139,5 +142,30 @@ pub extern "C" fn ferruleStreamGetAvoidedTpcs(
             let named = own.filter(|(_, bit)| *bit & avoided != 0);
             out.set_at(n, named.map(|(tpc, _)| bit_of(tpc)).sum())
         })
+    })
+}
+
+/// Tells `ferrule check` that an allocator of the program's own has handed out `bytes` at `address`, which
+/// lie within one allocation of the driver's. The block is then checked as an allocation is, and starts
+/// unwritten. From the first such call on, the rest of that allocation is out of bounds until it is declared
+/// too. A block replaces any that it overlaps. Unless the program is being checked, this does nothing.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferruleCheckBlockAllocated(address: CUdeviceptr, bytes: usize) -> CUresult {
+    call("ferruleCheckBlockAllocated", Allowed::InHostFunction, || {
+        let bytes = bytes as u64;
+        ensure!(bytes > 0 && memory::covering(address, bytes)?.is_some(), Error::InvalidValue);
+        check::tell(|| Note::Declare(address..address + bytes));
+        Ok(())
+    })
+}
+
+/// Tells `ferrule check` that the block declared at `address` has been given back. Work that is queued already
+/// may go on using it, and work that is queued later may not.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferruleCheckBlockFreed(address: CUdeviceptr) -> CUresult {
+    call("ferruleCheckBlockFreed", Allowed::InHostFunction, || {
+        ensure!(memory::find(address).is_some(), Error::InvalidValue);
+        check::tell(|| Note::Undeclare { base: address });
+        Ok(())
     })
 }

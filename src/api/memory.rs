@@ -18,6 +18,7 @@ const HOST_REGISTER_FLAGS: u32 = CU_MEMHOSTREGISTER_PORTABLE
 #[entry(clears(free, total))]
 fn cuMemGetInfo_v2(free: Out<u64>, total: Out<u64>) -> Result<()> {
     let gpu = Context::current()?.device.gpu;
+    memory::release_quarantined();
     free.set_optional(gpu.free_bytes()?);
     total.set_optional(gpu.properties()?.memory_bytes);
     Ok(())

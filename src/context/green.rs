@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{CONTEXTS, Context, STREAMS, current_handle, primary};
+use crate::check;
 use crate::core::{CORES, current, next_context_id};
 use crate::device::Device;
 use crate::device::resources::Resources;
@@ -15,7 +16,7 @@ use crate::graph::capture;
 use crate::handle::{Handle, Kind, Ref, Table};
 use crate::lock::{Mutex, rank};
 use crate::marker::{Marker, WaitPolicy};
-use crate::stream::{Partition, Role, Stream};
+use crate::stream::{Partition, Role, Scheduler, Stream};
 
 static GREEN_CONTEXTS: Table<GreenContext> = Table::new(Kind::Context);
 /// The handles of the streams that have outlived their green contexts, and are yet to be destroyed.
@@ -140,7 +141,14 @@ impl GreenContext {
             WaitPolicy::Block => WaitPolicy::Auto,
             policy => policy,
         };
-        self.context.after_wait(self.context.scheduler.wait(self.pending(), policy))
+        let scheduler = &self.context.scheduler;
+        let wait = || scheduler.wait_or_give_up(&self.pending(), policy, |_| false);
+        // The checker has no record of a green context's streams, and takes this for all of the context's.
+        self.context.after_wait(check::watching(
+            || scheduler.as_awaited(),
+            wait,
+            Scheduler::has_waited,
+        ))
     }
 
     /// Makes all later work of the green context wait for `marker`.

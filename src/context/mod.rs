@@ -14,6 +14,7 @@ use std::sync::{Arc, Weak};
 pub use self::green::{GreenContext, forget_detached, why_no_stream};
 pub use self::per_thread::per_thread_stream;
 pub use self::storage::{Destructor, Storage};
+use crate::check::{self, Note};
 pub use crate::core::current::{handle as current_handle, pop, push, set_current};
 use crate::core::{CORES, ContextCore, current};
 pub use crate::core::{Flags, Limit};
@@ -126,6 +127,9 @@ impl Context {
 
     /// Finishes the context's work, and tells its clients that it is ending.
     fn wind_up(&self) {
+        if device::is_exiting() {
+            check::tell(|| Note::Ending);
+        }
         // At exit the work may wait for something that will never come. A failure has been
         // reported, and must not keep the context from ending.
         let _ = if device::is_exiting() { self.after_wait(Ok(())) } else { self.synchronize() };
@@ -150,6 +154,7 @@ impl Context {
         self.modules.unload_all();
         texture::free_all_of(self);
         memory::external::forget_context(self.handle);
+        memory::release_quarantined();
         memory::free_all_of(self.handle);
         hw::release_kept();
     }

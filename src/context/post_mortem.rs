@@ -1,5 +1,7 @@
 //! Tells the user what a fault was, in the program's own terms.
 
+use image::cubin::SourceLine;
+
 use super::Context;
 use crate::error::Error;
 use crate::memory;
@@ -10,7 +12,7 @@ const MAX_SUSPECTS: usize = 4;
 
 impl FaultReporter for Context {
     fn explain(&self, fault: &Fault) -> Error {
-        let pc = fault.cause.warp.map(|warp| warp.pc);
+        let pc = fault.cause.pc();
         let code = pc.and_then(|pc| Some((pc, self.modules.code_at(pc)?)));
         let at_trap = code.as_ref().is_some_and(|(_, code)| code.is_trap);
         let (error, what) = match (self.output.salvage(), fault.cause.error()) {
@@ -54,7 +56,12 @@ impl FaultReporter for Context {
             ));
         }
         if let Some((pc, code)) = code {
-            lines.push(format!("at {:?}+{:#x}", code.name, pc - code.entry));
+            lines.push(format!("at {:?}+{:#x}", image::demangle(&code.name), pc - code.entry));
+            for (depth, SourceLine { file, line }) in code.source_lines(pc).into_iter().enumerate()
+            {
+                let place = format!("{}:{line}", file.to_string_lossy().escape_debug());
+                lines.push(format!("{} {place}", if depth == 0 { "from" } else { "inlined at" }));
+            }
         }
         if let Some(address) = fault.cause.address() {
             let place = memory::describe_surroundings(address);

@@ -32,6 +32,7 @@ pub use self::mailbox::PinnedMailbox;
 use self::output::Output;
 use self::retired::Retired;
 use self::staging::Staging;
+use crate::check;
 use crate::device::Device;
 use crate::error::Result;
 use crate::handle::{Handle, Kind, Ref, Table};
@@ -63,6 +64,9 @@ pub struct ContextCore {
     barrier: Arc<Stream>,
     pub video_heap: Arc<Heap>,
     pub pinned_heap: Arc<Heap>,
+    /// For the program's own allocations. They are the two above, unless it is being checked.
+    pub program_video_heap: Arc<Heap>,
+    pub program_pinned_heap: Arc<Heap>,
     /// For the QMDs and conditions of graphs, and the driver's own code.
     pub slot_heap: Arc<Heap>,
     /// For the methods that upload those QMDs.
@@ -90,6 +94,10 @@ impl ContextCore {
             device.gpu.boost_clocks()?;
         }
         let slot_heap = Heap::slots(device.gpu);
+        let heaps = || (Heap::video(device.gpu), Heap::pinned(device.gpu));
+        let (video_heap, pinned_heap) = heaps();
+        let (program_video_heap, program_pinned_heap) =
+            if check::is_on() { heaps() } else { (video_heap.clone(), pinned_heap.clone()) };
         let core = Arc::new(Self {
             handle,
             id: next_context_id(),
@@ -98,8 +106,10 @@ impl ContextCore {
             setup: Stream::new(&scheduler, Role::Setup, 0)?,
             barrier: Stream::new(&scheduler, Role::Barrier, 0)?,
             scheduler,
-            video_heap: Heap::video(device.gpu),
-            pinned_heap: Heap::pinned(device.gpu),
+            video_heap,
+            pinned_heap,
+            program_video_heap,
+            program_pinned_heap,
             driver_code: DriverCode::new(&slot_heap)?,
             slot_heap,
             method_heap: Heap::methods(device.gpu),

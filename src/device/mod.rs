@@ -95,6 +95,7 @@ fn find_devices() -> Result<Vec<Device>> {
     mps::refuse_server()?;
     trace::start();
     trace::sanitizer::start();
+    crate::check::start();
     // SAFETY: the child's handler is async-signal-safe, and this library is never unloaded.
     unsafe {
         libc::pthread_atfork(None, None, Some(in_child));

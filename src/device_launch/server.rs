@@ -267,6 +267,7 @@ impl Server {
     fn take_stream(&mut self) -> Result<Arc<Stream>> {
         self.busy_streams += 1;
         let new = || Stream::new(&self.context.scheduler, Role::Branch, 0);
-        self.idle_streams.pop().map_or_else(new, Ok)
+        // The order of children is kept here, by when they are started.
+        self.idle_streams.pop().map_or_else(new, Ok).inspect(|stream| stream.tell_gate())
     }
 }

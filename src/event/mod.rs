@@ -10,6 +10,7 @@ use cuda_abi::*;
 
 pub use self::ipc::EventTicket;
 use self::ipc::SharedEvent;
+use crate::check;
 use crate::error::{Error, Result, ensure};
 use crate::handle::{Handle, Kind, Table};
 use crate::hw::Gpu;
@@ -49,6 +50,16 @@ struct Record {
     stamp: Option<Lease>,
     /// The previous record's timestamp, which the next record can reuse.
     spare_stamp: Option<Lease>,
+}
+
+impl Record {
+    /// For a question that the program gets the answer to.
+    fn is_seen_complete(&self) -> bool {
+        self.marker.is_complete() && {
+            stream::tell_complete(&self.marker);
+            true
+        }
+    }
 }
 
 impl Event {
@@ -92,6 +103,11 @@ impl Event {
         ensure!(Arc::ptr_eq(&self.scheduler, &stream.scheduler), Error::InvalidHandle);
         self.capture_mark.store(0, Ordering::Relaxed);
         if let Some(shared) = &self.shared {
+            if check::is_on() {
+                // The checker cannot follow the shared page, so a record of this process is also kept here.
+                let marker = stream.lock()?.snapshot()?;
+                self.record.lock().marker = marker;
+            }
             return shared.record(stream);
         }
         let is_timed = !self.flags.contains(Flags::DISABLE_TIMING);
@@ -131,6 +147,7 @@ impl Event {
     /// Makes a stream wait for the last record. A later record does not change what it waits for.
     pub fn hold(&self, stream: &Arc<Stream>) -> Result<()> {
         if let Some(shared) = &self.shared {
+            stream.tell_gate();
             return shared.hold(stream);
         }
         let marker = self.marker();
@@ -142,15 +159,16 @@ impl Event {
 
     pub fn is_complete(&self) -> Result<bool> {
         let is_complete = match &self.shared {
-            Some(shared) => shared.is_complete(),
-            None => self.record.lock().marker.is_complete(),
+            Some(shared) => shared.is_complete() && self.record.lock().is_seen_complete(),
+            None => self.record.lock().is_seen_complete(),
         };
         self.scheduler.check().map(|()| is_complete)
     }
 
     pub fn synchronize(&self) -> Result<()> {
         if let Some(shared) = &self.shared {
-            return shared.synchronize(&self.scheduler);
+            let outcome = shared.synchronize(&self.scheduler);
+            return outcome.inspect(|()| stream::tell_complete(&self.marker()));
         }
         let policy = match self.scheduler.wait_policy() {
             _ if self.flags.contains(Flags::BLOCKING_SYNC) => WaitPolicy::Block,
@@ -165,7 +183,7 @@ impl Event {
     fn time(&self) -> Result<Option<u64>> {
         let record = self.record.lock();
         let stamp = record.stamp.as_ref().ok_or(Error::InvalidHandle)?;
-        Ok(record.marker.is_complete().then(|| stamp.time()))
+        Ok(record.is_seen_complete().then(|| stamp.time()))
     }
 
     pub fn milliseconds_since(&self, start: &Self) -> Result<f32> {

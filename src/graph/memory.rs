@@ -162,7 +162,10 @@ impl GraphAllocation {
     /// Notes that a new node allocates `bytes` of the slot.
     pub(super) fn allocate(&self, bytes: u64) -> Result<()> {
         store().slots.entry(self.address).and_modify(|slot| slot.has_free_node = false);
-        memory::change(self.address, |own| own.bytes = own.bytes.max(bytes))
+        memory::change(self.address, |own| {
+            own.bytes = own.bytes.max(bytes);
+            own.tell(&Backing::Borrowed);
+        })
     }
 
     /// The allocation at `address`, for a new node of `graph` that frees it.

@@ -77,8 +77,8 @@ fn cut<'a>(
     let mut items = Vec::new();
     expand(sorted, tasks, None, &mut items);
     let task_of = |item: &Item<'_>| item.member.map(|member| &tasks[member.index]);
-    // A trace times each kernel, and whoever asks for blocking launches wants a fault to name one.
-    let is_watched = trace::is_on() || SETTINGS.launch_blocking;
+    // A trace and the checker need each kernel as a step, and blocking launches want a fault to name one.
+    let is_watched = trace::is_on() || crate::check::is_on() || SETTINGS.launch_blocking;
     for item in items.iter_mut().filter(|_| !is_watched) {
         item.bodies = item.member.map_or(Ok(None), |member| chained_bodies(member, tasks))?;
     }

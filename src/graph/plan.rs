@@ -305,6 +305,11 @@ fn run_task(
         );
     }
     let push = |work: &Work<'_>| stream.lock_now().push(work).map(drop);
+    match &task.action {
+        Action::Fill(fill) => fill.tell(stream)?,
+        Action::Copy(copy) if task.prefers_kernel() => copy.tell(stream)?,
+        _ => {}
+    }
     let is_for_engine = task.transfer.is_some() && !task.prefers_kernel();
     if !is_for_engine && let Some(launch) = params.launch(context, Some(place))? {
         let parameters = Cow::Borrowed(params.parameters(Some(place)));

@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use super::count;
 use crate::KIB;
+use crate::check;
 use crate::error::Result;
 use crate::hw::{Gpu, Memory, Semaphore};
 use crate::lock::{Mutex, rank};
@@ -154,6 +155,12 @@ impl Point {
     /// What the GPU releases or acquires for this step.
     pub fn semaphore(self) -> Semaphore {
         Semaphore { address: self.timeline.address(), payload: self.step as u32 }
+    }
+}
+
+impl From<Point> for check::Point {
+    fn from(Point { timeline, step }: Point) -> Self {
+        Self { timeline: timeline.address(), step }
     }
 }
 

@@ -7,6 +7,7 @@ use device_rt::transfer::Transfer as KernelTransfer;
 
 use super::{Allocation, MemoryOwner, Row, covering, transfer};
 use crate::MIB;
+use crate::check::{self, Intent};
 use crate::core::ContextCore;
 use crate::device::attributes::MAX_PITCH_BYTES;
 use crate::error::{Error, Result};
@@ -124,6 +125,8 @@ impl Side {
                 .and(Some(span))
         })();
         let span = span.filter(|_| rows_fit && self.address != 0).ok_or(Error::InvalidValue)?;
+        let intent = if access == Access::ReadOnly { Intent::Read } else { Intent::Write };
+        check::intend(intent, self.address, span);
         match covering(self.address, span)? {
             None if !self.may_be_pageable => Err(Error::InvalidValue
                 .because(format_args!("{:#x} is no device pointer", self.address))),
@@ -324,6 +327,7 @@ impl Copy {
         if !self.is_local_to(context) {
             return self.run_across(context, stream);
         }
+        self.tell(stream)?;
         let Self { to, from, extent: Extent { width, height, depth }, places, .. } = *self;
         let is_one_row = (height, depth) == (1, 1) && to.window.is_none() && from.window.is_none();
         let row = is_one_row.then(|| Row::new(to.address, from.address, width, places)).flatten();

@@ -77,6 +77,7 @@ impl Copy {
     }
 
     fn run_by_users(&self, context: &ContextCore, stream: &Arc<Stream>) -> Result<()> {
+        self.tell(stream)?;
         let stand_in = |(owner, access): (Option<MemoryOwner>, Access)| {
             let unmapped = owner.filter(|owner| !owner.admits(context, access));
             unmapped.map(|owner| owner.find_user(access)).transpose()

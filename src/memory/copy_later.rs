@@ -9,6 +9,14 @@ use crate::stream::Stream;
 
 impl Copy {
     pub fn run_later(&self, context: &ContextCore, stream: &Arc<Stream>) -> Result<()> {
+        // A copy that is out of reach tells the checker itself, once it has made its waits.
+        if self.is_within_reach(context) {
+            self.tell(stream)?;
+        }
+        self.queue_later(context, stream)
+    }
+
+    fn queue_later(&self, context: &ContextCore, stream: &Arc<Stream>) -> Result<()> {
         self.note_user(context);
         let is_on_host = |place| matches!(place, Place::Pageable | Place::Shared);
         match self.places {
@@ -56,7 +64,7 @@ impl Copy {
                 ..*self
             },
         ];
-        let outcome = halves.iter().try_for_each(|half| half.run_later(context, stream));
+        let outcome = halves.iter().try_for_each(|half| half.queue_later(context, stream));
         context.retire_after(stream.last().into(), buffer);
         outcome
     }

@@ -3,6 +3,7 @@
 use std::os::fd::OwnedFd;
 
 use super::{Kind, find, registry, virtual_memory};
+use crate::check::{self, Note};
 use crate::error::{Error, Result, ensure};
 use crate::hw::{DmaBufRange, page_bytes};
 
@@ -11,6 +12,7 @@ pub fn export(address: u64, bytes: u64) -> Result<OwnedFd> {
     ensure!(bytes > 0 && (address | bytes).is_multiple_of(page_bytes()), Error::InvalidValue);
     let found =
         find(address).filter(|found| !found.kind.is_managed()).ok_or(Error::InvalidValue)?;
+    check::tell(|| Note::Export { address });
     let ranges = match found.kind {
         Kind::Mapped(traits) if !traits.is_on_host => {
             virtual_memory::dma_buf_ranges(address, bytes, found.device)?

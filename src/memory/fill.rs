@@ -90,6 +90,7 @@ impl Fill {
     pub fn run(&self, context: &ContextCore, stream: &Arc<Stream>) -> Result<()> {
         let _operation =
             operation::begin(Interest::FILLS, || context.describe(stream, self.describe()));
+        self.tell(stream)?;
         if !self.may_upload {
             return transfer::run(context, &self.transfer(), stream);
         }

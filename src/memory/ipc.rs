@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::{Allocation, Backing, Kind, Location, Rights, find, prune_when_full, registry};
+use crate::check::{self, Note};
 use crate::core::{ContextCore, Piece};
 use crate::device::{self, Device};
 use crate::error::{Error, Result};
@@ -54,6 +55,7 @@ impl Backing {
 }
 
 pub fn export(address: u64) -> Result<MemoryTicket> {
+    check::tell(|| Note::Export { address });
     registry::change_with_backing(address, |allocation, backing| {
         let exported = backing.exported(allocation.kind)?;
         if let Some((ticket, _)) = exported.ipc {

@@ -64,7 +64,7 @@ pub fn allocate(context: &ContextCore, bytes: u64) -> Result<u64> {
 }
 
 fn publish(bytes: u64, describe: impl FnOnce(u64) -> Allocation) -> Result<u64> {
-    let piece = HEAP.allocate(bytes)?;
+    let piece = HEAP.allocate(super::with_red_zone(bytes))?;
     let allocation = Allocation {
         block: piece.block(),
         syncs_memory_operations: true,

@@ -12,8 +12,10 @@ mod fill;
 pub mod ipc;
 mod location;
 pub mod managed;
+mod notes;
 mod physical;
 pub mod pool;
+mod quarantine;
 mod reclaim;
 mod registered;
 mod registry;
@@ -23,6 +25,7 @@ pub mod virtual_memory;
 
 use std::collections::HashMap;
 use std::hash::Hash;
+use std::sync::Arc;
 
 pub use self::copy::{Copy, Extent, Side};
 pub use self::copy_across::in_order_with;
@@ -30,25 +33,32 @@ pub use self::copy_row::Row;
 pub use self::fill::Fill;
 pub use self::location::{Grant, Location, MemoryOwner, Rights};
 pub use self::physical::{Mapped, Origin, Residence};
+pub use self::quarantine::release_quarantined;
 pub use self::reclaim::reclaiming;
 pub use self::registered::{register, unregister};
 pub use self::registry::{
     Allocation, Backing, Kind, Traits, change, covering, describe_surroundings, find, free_all_of,
     insert, remove,
 };
+use crate::check::{self, Intent, Note};
 use crate::core::{ContextCore, Piece};
 use crate::error::{Error, Result, ensure};
 
 pub fn allocate(context: &ContextCore, bytes: u64) -> Result<u64> {
     ensure!(bytes > 0, Error::InvalidValue);
-    let piece = reclaiming(|| context.video_heap.allocate(bytes))?;
+    let piece = reclaiming(|| context.program_video_heap.allocate(with_red_zone(bytes)))?;
     Ok(publish(context, Kind::Device, piece, bytes))
 }
 
 /// `flags` are those of `cuMemHostAlloc`.
 pub fn allocate_pinned(context: &ContextCore, bytes: u64, flags: u32) -> Result<u64> {
-    let piece = reclaiming(|| context.pinned_heap.allocate(bytes))?;
+    let piece = reclaiming(|| context.program_pinned_heap.allocate(with_red_zone(bytes)))?;
     Ok(publish(context, Kind::Pinned { flags }, piece, bytes))
+}
+
+#[inline]
+fn with_red_zone(bytes: u64) -> u64 {
+    bytes.saturating_add(check::red_zone_bytes())
 }
 
 fn publish(context: &ContextCore, kind: Kind, piece: Piece, bytes: u64) -> u64 {
@@ -73,6 +83,7 @@ pub fn free_found(
     found: Option<&Allocation>,
     may_free: impl Fn(Kind) -> bool,
 ) -> Result<()> {
+    check::intend(Intent::Free, base, 1);
     let allocation = found
         .filter(|found| found.base == base && may_free(found.kind) && !found.context.is_null());
     let allocation = allocation
@@ -90,20 +101,29 @@ pub fn free_found(
                     || allocation.is_borrowed_by(other.device)
             });
         }
-        let backing = remove(base).ok_or(Error::InvalidValue)?;
-        match (allocation.kind, backing) {
-            // Any kernel on any GPU may have been given pinned or managed memory. It may also be
-            // waiting for this thread, so the memory outlasts the call instead.
-            (Kind::Pinned { .. } | Kind::Managed, backing) => {
-                context.retire_after(context.pending_in_others(), backing)
-            }
+        let (_, backing) = registry::remove_if(base, |_| true)?;
+        let kind = allocation.kind;
+        // Any kernel on any GPU may have been given pinned or managed memory. It may also be
+        // waiting for this thread, so the memory outlasts the call instead.
+        if let Kind::Pinned { .. } | Kind::Managed = kind {
+            let (context, users) = (Arc::clone(&context), context.pending_in_others());
+            quarantine::free(allocation, None, move || context.retire_after(users, backing));
+        } else if kind == Kind::Device {
+            let gpu = context.device.gpu;
             // Memory that was exported has another backing, since its importers may still use it.
-            (Kind::Device, Backing::Piece(piece)) => piece.keep(context.device.gpu),
-            _ => {}
+            quarantine::free(allocation, None, move || {
+                if let Backing::Piece(piece) = backing {
+                    piece.keep(gpu);
+                }
+            });
+        } else {
+            check::tell(|| Note::Forget { base });
         }
         return Ok(());
     }
     // At exit the work may wait for something that will never come.
+    check::tell(|| Note::Ending);
+    check::tell(|| Note::Free { base, point: None });
     let backing = remove(base).ok_or(Error::InvalidValue)?;
     ContextCore::get(allocation.context).map(|context| context.retire(backing))
 }

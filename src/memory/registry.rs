@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::ipc::Exported;
 use super::pool::Pool;
 use super::{Location, MemoryOwner, Rights};
+use crate::check::{self, Note};
 use crate::core::{ContextCore, Piece};
 use crate::device::Device;
 use crate::error::{Error, Result};
@@ -18,8 +19,8 @@ use crate::lock::{RwLock, rank};
 
 /// How many freed allocations a fault report can still name.
 const FREED_REMEMBERED: usize = 256;
-/// An allocation further from a fault than this is unlikely to have to do with it.
-const NEAR_BYTES: u64 = 1 << 36;
+/// An address has to do with an allocation if it lies within its size of it, or within this.
+const NEAR_BYTES: u64 = 4 * crate::MIB;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -205,6 +206,7 @@ thread_local! {
 }
 
 pub fn insert(allocation: Allocation, backing: Backing) {
+    allocation.tell(&backing);
     let mut registry = REGISTRY.write();
     registry.last_id += 1;
     let id = registry.last_id;
@@ -212,10 +214,12 @@ pub fn insert(allocation: Allocation, backing: Backing) {
 }
 
 pub fn remove(base: u64) -> Option<Backing> {
+    check::tell(|| Note::Forget { base });
     remove_if(base, |_| true).ok().map(|(_, backing)| backing)
 }
 
-/// Of two threads that race to remove the allocation that starts at `base`, one gets it.
+/// Of two threads that race to remove the allocation that starts at `base`, one gets it. That one tells
+/// the checker.
 pub fn remove_if(
     base: u64,
     may_remove: impl Fn(&Allocation) -> bool,
@@ -291,6 +295,7 @@ pub fn free_all_of(context: Handle) {
         registry.live.extract_if(.., |_, (own, _)| own.context == context).collect();
     doomed.iter().for_each(|&(base, _)| revise(base));
     drop(registry);
+    doomed.iter().for_each(|&(base, _)| check::tell(|| Note::Forget { base }));
     drop(doomed);
 }
 
@@ -365,7 +370,7 @@ fn extend(mut found: Allocation, address: u64, bytes: u64) -> Result<Allocation>
     Ok(found)
 }
 
-/// Where an address lies, in terms of the nearest allocation, live or lately freed.
+/// Where an address lies, in terms of an allocation that is near it, live or lately freed.
 pub fn describe_surroundings(address: u64) -> String {
     let registry = REGISTRY.read();
     let neighbours =
@@ -377,8 +382,8 @@ pub fn describe_surroundings(address: u64) -> String {
     };
     let Some((near, article)) = live
         .chain(freed)
+        .filter(|(near, _)| distance(near) < NEAR_BYTES.max(near.bytes))
         .min_by_key(|(near, _)| distance(near))
-        .filter(|(near, _)| distance(near) < NEAR_BYTES)
     else {
         return "near no allocation".into();
     };

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::CStr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use device_rt::Service;
 use image::Cubin;
@@ -11,6 +12,7 @@ use image::cubin::{self, SectionId, SectionKind, SymbolId, SymbolKind};
 use super::managed::ManagedVariables;
 use super::settings::Settings;
 use super::{Failure, Source};
+use crate::check::{self, Note};
 use crate::device::Device;
 use crate::error::{Error, Result, ensure};
 use crate::lock::{Mutex, rank};
@@ -19,6 +21,8 @@ use crate::lock::{Mutex, rank};
 const VARIABLE_BANK: u8 = 3;
 
 pub struct Binary {
+    /// Never reused.
+    id: u64,
     pub cubin: Cubin<'static>,
     /// What the compiler had to say, if one was needed.
     pub log: String,
@@ -47,6 +51,11 @@ impl Definition {
     }
 }
 
+fn next_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
 impl Binary {
     pub fn build(source: &mut Source<'static>) -> Result<Arc<Self>, Failure> {
         Self::build_beside(None, source)
@@ -60,11 +69,12 @@ impl Binary {
         let ((mut cubin, log), managed) =
             (source.build()?, ManagedVariables::shared_with(other.cloned()));
         cubin.interpose(device_rt::is_device_runtime)?;
-        Ok(Arc::new(Self { cubin, log, managed, definitions: Mutex::default() }))
+        Ok(Arc::new(Self { id: next_id(), cubin, log, managed, definitions: Mutex::default() }))
     }
 
     pub(super) fn new(cubin: Cubin<'static>, log: String) -> Arc<Self> {
         Arc::new(Self {
+            id: next_id(),
             cubin,
             log,
             managed: ManagedVariables::default(),
@@ -133,6 +143,19 @@ impl Binary {
         });
         definitions.insert(kernel, definition.clone());
         Ok(definition)
+    }
+
+    pub(super) fn tell_loaded(&self, code: SectionId, address: u64) {
+        if check::is_on() {
+            let symbol = self.name_of_code(code);
+            check::tell(|| Note::Code {
+                addresses: address..address + self.cubin.section(code).size,
+                symbol: &symbol,
+                binary: self.id,
+                cubin: self.cubin.bytes(),
+                section: code.index() as u32,
+            });
+        }
     }
 
     /// The kernel or device function that starts a code section.

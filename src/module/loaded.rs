@@ -6,9 +6,10 @@ use std::sync::{Arc, Weak};
 use image::cubin::{REFERENCE_BYTES, SectionKind, SymbolId, SymbolKind};
 
 use super::ContextModules;
-use super::placement::Placement;
+use super::placement::{Placement, variable_red_zone_bytes};
 use super::prologue::Prologue;
 use super::{Binary, Definition, FUNCTIONS, Failure, Function, LOADING};
+use crate::check::{self, MemoryKind, Note};
 use crate::error::{Error, Result};
 use crate::handle::{Handle, Kind, Table};
 use crate::hw::Program;
@@ -182,6 +183,12 @@ fn publish_variables(context: &ContextModules, binary: &Binary, placement: &Plac
         let block = placement.block_around(address).filter(|_| bytes > 0)?;
         let allocation = Allocation::new(context, memory::Kind::Variable, address, bytes);
         memory::insert(Allocation { block, ..allocation }, Backing::Borrowed);
+        // Constants lie side by side in their bank, where no access is checked.
+        if binary.cubin.section(binary.cubin.symbol(id).section?).kind == SectionKind::Data {
+            let surroundings = address..address + bytes + variable_red_zone_bytes();
+            let (addresses, kind) = (address..address + bytes, MemoryKind::Variable);
+            check::tell(|| Note::Allocate(check::Allocation { addresses, kind, surroundings }));
+        }
         Some(address)
     };
     binary.cubin.symbols_of(SymbolKind::Variable).filter_map(publish).collect()

@@ -28,7 +28,7 @@ use std::ops::Deref;
 use std::sync::{Arc, Weak};
 
 pub use device_rt::Service;
-use image::cubin::SectionId;
+use image::cubin::{SectionId, SourceLine};
 
 pub use self::binary::{Binary, Definition};
 pub use self::function::{FUNCTIONS, Function, OldLaunch};
@@ -58,6 +58,15 @@ pub struct Code {
     pub entry: u64,
     /// Whether the instruction that was asked about is a trap.
     pub is_trap: bool,
+    binary: Arc<Binary>,
+    section: SectionId,
+}
+
+impl Code {
+    /// The line of an instruction, and those that it is inlined into. Only `-lineinfo` and `-G` give any.
+    pub fn source_lines(&self, address: u64) -> Vec<SourceLine> {
+        self.binary.cubin.source_lines(self.section, address - self.entry)
+    }
 }
 
 impl Deref for ContextModules {
@@ -95,6 +104,8 @@ impl ContextModules {
             name: binary.name_of_code(*section),
             entry,
             is_trap: binary.cubin.is_trap(*section, (address - entry) as usize),
+            binary: binary.clone(),
+            section: *section,
         })
     }
 }

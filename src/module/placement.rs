@@ -12,6 +12,7 @@ use super::Binary;
 use super::ContextModules;
 use super::Failure;
 use super::prologue::Prologue;
+use crate::check;
 use crate::core::Piece;
 use crate::error::{Error, Result};
 use crate::hw::{Bank, Caches};
@@ -22,6 +23,11 @@ use crate::{KIB, MIB};
 const ALIGNMENT: u64 = 256;
 /// The instruction prefetcher reads this far past the end of a kernel.
 const PREFETCHED_BYTES: u64 = 2 * KIB + ALIGNMENT;
+
+/// A module can have thousands of variables, so each gets less than an allocation does.
+pub(super) fn variable_red_zone_bytes() -> u64 {
+    check::red_zone_bytes().min(ALIGNMENT)
+}
 
 /// Things side by side, each aligned.
 pub(super) struct Layout<T> {
@@ -62,7 +68,8 @@ impl Layout<SymbolId> {
     pub fn of_variables(cubin: &Cubin, variables: impl Iterator<Item = SymbolId>) -> Result<Self> {
         Self::new(variables.map(|id| {
             let symbol = cubin.symbol(id);
-            (id, symbol.size, symbol.section.map_or(1, |section| cubin.section(section).alignment))
+            let alignment = symbol.section.map_or(1, |section| cubin.section(section).alignment);
+            (id, symbol.size.saturating_add(variable_red_zone_bytes()), alignment)
         }))
     }
 }
@@ -188,7 +195,10 @@ impl Placement {
         let code = places
             .into_iter()
             .filter(|&(id, _)| binary.cubin.section(id).kind == SectionKind::Code);
-        context.code.lock().extend(code.map(|(id, address)| (address, (binary.clone(), id))));
+        for (id, address) in code {
+            context.code.lock().insert(address, (binary.clone(), id));
+            binary.tell_loaded(id, address);
+        }
         Ok(())
     }
 

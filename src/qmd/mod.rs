@@ -22,6 +22,8 @@ pub struct Launch {
     pub has_launch_trigger: bool,
     pub is_programmatic: bool,
     pub purpose: Purpose,
+    static_shared_bytes: u32,
+    dynamic_shared_bytes: u32,
 }
 
 /// What the program asked for, which is how reports and traces show a launch.
@@ -51,6 +53,8 @@ impl Launch {
             has_launch_trigger: program.has_launch_trigger,
             is_programmatic: false,
             purpose: Purpose::Kernel,
+            static_shared_bytes: program.static_shared_bytes,
+            dynamic_shared_bytes: 0,
         }
     }
 
@@ -62,6 +66,8 @@ impl Launch {
             has_launch_trigger: false,
             is_programmatic: false,
             purpose: Purpose::Kernel,
+            static_shared_bytes: 0,
+            dynamic_shared_bytes: 0,
         }
     }
 
@@ -70,5 +76,15 @@ impl Launch {
     pub fn set_shape(&mut self, generation: Generation, shape: &Shape) {
         generation.set_shape(&mut self.descriptor, shape);
         self.is_programmatic = shape.is_programmatic;
+        self.dynamic_shared_bytes = shape.dynamic_shared_bytes;
+    }
+
+    /// What a block may use, to the byte. The descriptor's figure is rounded up.
+    pub fn shared_bytes(&self) -> u32 {
+        const DYNAMIC_ALIGNMENT: u32 = 16;
+        match self.dynamic_shared_bytes {
+            0 => self.static_shared_bytes,
+            dynamic => self.static_shared_bytes.next_multiple_of(DYNAMIC_ALIGNMENT) + dynamic,
+        }
     }
 }

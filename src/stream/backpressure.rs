@@ -36,7 +36,7 @@ impl Scheduler {
         gives_up: impl Fn() -> bool,
     ) -> Result<Option<Point>> {
         let (mut search_at, mut gate) = (FIRST_SEARCH_AFTER, None);
-        self.wait_or_give_up(point.into(), WaitPolicy::Auto, |waited| {
+        self.wait_or_give_up(&point.into(), WaitPolicy::Auto, |waited| {
             if waited < search_at {
                 return false;
             }

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering;
 
 use super::channel::Submission;
 use super::{HistoryEntry, State, Stream, Summary, Work, dispatcher, workers};
+use crate::check::{self, Note};
 use crate::error::{Error, Result};
 use crate::hw::{Engine, Surface, Transfer, ValueWait};
 use crate::marker::{Lease, Marker, Owner, Point};
@@ -70,6 +71,7 @@ impl Stream {
 
     fn run_call(&self, Call { function, done, .. }: Call) {
         let call = || crate::trace::sanitizer::in_order(|| function(self.scheduler.check()));
+        check::tell(|| Note::HostFunction(done.into()));
         if panic::catch_unwind(AssertUnwindSafe(call)).is_err() {
             self.scheduler.stop(Error::Unknown);
         }

@@ -13,6 +13,7 @@ mod encode;
 mod held;
 mod history;
 mod list;
+mod notes;
 mod relay;
 mod scheduler;
 mod spans;
@@ -27,12 +28,14 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use self::channel::Submission;
 use self::held::{Call, Held, Probe};
 pub use self::history::HistoryEntry;
+pub use self::notes::tell_complete;
 pub use self::relay::FIRST_FREE_LATCH;
 pub use self::scheduler::{Fault, FaultReporter, Scheduler};
 use self::spans::Cause;
 pub use self::spans::{finish_trace, flush_trace, trace_signal};
 pub use self::work::{ChainEnds, Summary, Work};
 pub use self::workers::{in_host_function, run as run_on_worker};
+use crate::check::{self, Awaited, Note};
 use crate::error::Result;
 use crate::handle::Handle;
 use crate::hw::{Gpu, TpcMask, ValueWait};
@@ -176,6 +179,10 @@ impl Stream {
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
         let timeline = Lease::new(scheduler.gpu, Owner::Stream(id))?;
         scheduler.introduce(role, timeline.timeline());
+        check::tell(|| {
+            let (timeline, context) = (timeline.address(), scheduler.id);
+            Note::Stream { timeline, id, context, role: role.into() }
+        });
         let avoided_tpcs = partition.excluded_tpcs;
         let attributes = Attributes { priority, avoided_tpcs, ..Attributes::new(scheduler.gpu) };
         let state = Mutex::new(State { attributes, ..State::default() });
@@ -266,17 +273,22 @@ impl Stream {
     }
 
     pub fn is_idle(self: &Arc<Self>) -> Result<bool> {
-        let is_idle = self.pending().is_complete();
+        let is_idle =
+            check::watching(|| self.as_awaited(), || self.pending().is_complete(), |&it| it);
         self.scheduler.check().map(|()| is_idle)
     }
 
     pub fn synchronize(self: &Arc<Self>) -> Result<()> {
+        check::watching(|| self.as_awaited(), || self.wait_until_idle(), Scheduler::has_waited)
+    }
+
+    fn wait_until_idle(self: &Arc<Self>) -> Result<()> {
         let policy = self.attributes().wait_policy.unwrap_or(self.scheduler.wait_policy());
         let pending = self.pending();
         if policy == WaitPolicy::Block && !pending.is_complete() {
             self.lock_now().interrupt();
         }
-        self.scheduler.wait(pending, policy)
+        self.scheduler.wait_or_give_up(&pending, policy, |_| false)
     }
 }
 
@@ -329,6 +341,9 @@ impl StreamGuard<'_> {
     fn push_as_is(&mut self, work: &Work<'_>) -> Result<Point> {
         let stream = self.stream;
         let done = self.begin_step()?;
+        if check::is_on() {
+            notes::tell_step(done, work);
+        }
         let State { waits, last_channels, held, .. } = &mut *self.state;
         let step = Submission { stream: stream.id, work, waits, done };
         if !(held.is_empty() && stream.scheduler.submit(last_channels, &step)) {
@@ -346,6 +361,7 @@ impl StreamGuard<'_> {
         self.add_implicit_waits();
         let done = self.begin_step()?;
         self.watch()?;
+        check::tell(|| Note::Step(done.into(), check::Work::HostFunction));
         let waits = self.state.marker(self.stream.last());
         let function =
             if trace::is_on() { self.trace_call(function, done)? } else { Box::new(function) };
@@ -376,7 +392,7 @@ impl StreamGuard<'_> {
 
     /// What a step queued now would wait for. This is what an event records.
     pub fn snapshot(&mut self) -> Result<Marker> {
-        if self.stream.role == Role::Legacy {
+        if self.stream.role == Role::Legacy || check::is_on() {
             // A record is work: on the legacy stream it orders the blocking streams around it.
             return self.settle().map(Marker::from);
         }
@@ -398,7 +414,8 @@ impl StreamGuard<'_> {
     /// Whether a step queued now would wait for nothing but inline uploads, which change no host
     /// memory and need nothing of the program. Its source may then be read at once.
     pub fn is_clear(&mut self) -> bool {
-        self.state.last_obstacle.is_none_or(Point::is_reached) && {
+        // To the checker, the driver's read would be the program's.
+        !check::is_on() && self.state.last_obstacle.is_none_or(Point::is_reached) && {
             self.add_implicit_waits();
             self.state.waits.is_complete()
         }
@@ -408,7 +425,7 @@ impl StreamGuard<'_> {
     fn settle(&mut self) -> Result<Point> {
         self.add_implicit_waits();
         self.state.waits.prune();
-        if self.state.waits.is_empty() {
+        if self.state.waits.is_empty() && !check::is_on() {
             Ok(self.stream.last())
         } else {
             self.push_as_is(&Work::Nothing)
@@ -418,6 +435,9 @@ impl StreamGuard<'_> {
     fn add_asked_waits(&mut self, marker: &Marker) {
         if trace::wants(trace::Interest::FILE) {
             self.state.causes.extend(marker.points().iter().copied().map(Cause::from));
+        }
+        if check::is_on() {
+            marker.points().iter().for_each(|&it| self.stream.tell_wait(Awaited::Point(it.into())));
         }
         self.add_waits(marker);
     }

@@ -78,7 +78,8 @@ impl RelayState {
     }
 }
 
+/// The checker finds a missing wait without an overlap, and needs each stream's steps to end in order.
 #[inline]
 fn may_overlap() -> bool {
-    !Options::NO_PROGRAMMATIC_LAUNCH.is_on()
+    !Options::NO_PROGRAMMATIC_LAUNCH.is_on() && !crate::check::is_on()
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::mem;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
@@ -12,6 +12,7 @@ use super::channel::{EngineChannels, Submission};
 use super::encode::Target;
 use super::list::StreamList;
 use super::{HistoryEntry, Role, Summary, dispatcher};
+use crate::check::{self, Awaited};
 use crate::error::{Error, Result};
 use crate::gpfifo;
 use crate::handle::Handle;
@@ -47,6 +48,8 @@ pub struct Scheduler {
     pub gpu: &'static Gpu,
     /// The context that this belongs to.
     pub context: Handle,
+    /// Never reused.
+    pub(super) id: u64,
     pub environment: Environment,
     /// The sticky error's code, or 0.
     error: AtomicU32,
@@ -73,6 +76,7 @@ static ALL: Mutex<Vec<Weak<Scheduler>>, rank::Leaf> = Mutex::new(Vec::new());
 
 impl Scheduler {
     pub fn new(gpu: &'static Gpu, context: Handle) -> Result<Arc<Self>> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         let generation = gpu.generation();
         let environment = gpu.environment()?;
         let target = Target { generation, slots: Pool::new(gpu)? };
@@ -95,6 +99,7 @@ impl Scheduler {
         let scheduler = Arc::new(Self {
             gpu,
             context,
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             environment,
             error: AtomicU32::new(0),
             stopping: Mutex::new(()),
@@ -138,7 +143,9 @@ impl Scheduler {
     /// A step in words, for a report.
     pub fn describe(&self, what: Summary) -> String {
         match what {
-            Summary::Kernel { entry } => format!("kernel {:?}", self.kernel_name(entry)),
+            Summary::Kernel { entry } => {
+                format!("kernel {:?}", image::demangle(&self.kernel_name(entry)))
+            }
             _ => what.to_string(),
         }
     }
@@ -190,7 +197,21 @@ impl Scheduler {
         own.map(|stream| stream.last()).filter(|last| !last.is_reached()).collect()
     }
 
+    /// All the work of the context, for the checker.
+    pub fn as_awaited(&self) -> Awaited {
+        Awaited::Context(self.id)
+    }
+
+    /// Whether the work that a wait was for is over. After a fault it is.
+    pub fn has_waited(outcome: &Result<()>) -> bool {
+        *outcome != Err(Error::Timeout)
+    }
+
     pub fn synchronize(&self) -> Result<()> {
+        check::watching(|| self.as_awaited(), || self.wait_until_idle(), Self::has_waited)
+    }
+
+    fn wait_until_idle(&self) -> Result<()> {
         let mut pending = self.pending();
         if self.status().is_err() {
             pending.merge(&self.abandoned.lock());
@@ -204,19 +225,21 @@ impl Scheduler {
                 stream.lock_now().interrupt();
             }
         }
-        self.wait(pending, policy)
+        self.wait_or_give_up(&pending, policy, |_| false)
     }
 
     /// Waits until `marker` is complete or the time limit passes. If the context fails, its streams
     /// skip to their ends, so this then waits only for their host functions.
     pub fn wait(&self, marker: Marker, policy: WaitPolicy) -> Result<()> {
-        self.wait_or_give_up(marker, policy, |_| false)
+        let outcome = self.wait_or_give_up(&marker, policy, |_| false);
+        super::tell_complete(&marker);
+        outcome
     }
 
-    /// As `wait`, but also returns once `gives_up` says so of the time waited.
-    pub(super) fn wait_or_give_up(
+    /// As `wait`, but also returns once `gives_up` says so of the time waited, and tells the checker nothing.
+    pub fn wait_or_give_up(
         &self,
-        marker: Marker,
+        marker: &Marker,
         policy: WaitPolicy,
         mut gives_up: impl FnMut(Duration) -> bool,
     ) -> Result<()> {

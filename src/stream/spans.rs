@@ -213,11 +213,7 @@ impl Spans {
     }
 
     fn demangle(&mut self, symbol: &str) -> String {
-        // Without the prefix, a C name such as `f` would be read as a type.
-        let parsed = || cpp_demangle::Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"));
-        let name = || parsed().and_then(|parsed| parsed.demangle(&Default::default()).ok());
-        let known = self.kernel_names.entry(symbol.into());
-        known.or_insert_with(|| name().unwrap_or_else(|| symbol.into())).clone()
+        self.kernel_names.entry(symbol.into()).or_insert_with(|| image::demangle(symbol)).clone()
     }
 
     /// Turns the steps that have ended into spans.

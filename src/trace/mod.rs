@@ -25,6 +25,8 @@ bitflags::bitflags! {
         const CALLS = 1 << 4;
         /// ThreadSanitizer needs to hear of API calls.
         const SANITIZER = 1 << 5;
+        /// The soft GPU's checker, which `check` speaks to.
+        const CHECKER = 1 << 6;
 
         const OPERATIONS = Self::KERNELS.bits() | Self::COPIES.bits() | Self::FILLS.bits();
         const PROFILER = Self::OPERATIONS.bits() | Self::CALLS.bits();

@@ -15,6 +15,7 @@
 #![forbid(unsafe_code)]
 
 pub mod cubin;
+mod demangle;
 mod error;
 mod fatbin;
 pub mod linkage;
@@ -23,6 +24,7 @@ pub mod ptx;
 mod recognise;
 
 pub use cubin::Cubin;
+pub use demangle::demangle;
 pub use error::{Error, Result, try_buffer, try_to_owned};
 pub use fatbin::{Fatbin, Preference};
 pub use payload::{Kind, Payload};

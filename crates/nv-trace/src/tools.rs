@@ -14,8 +14,7 @@ pub struct Tool {
 }
 
 const TIMELINE: &str = "`ferrule trace` records a timeline, with NVTX ranges";
-const FAULTS: &str = "Ferrule names the kernel and address of a fault by itself, and the soft GPU's \
-                      unkind mode (SOFTGPU_SEED=1 ferrule run --gpu soft) brings out races";
+const FAULTS: &str = "`ferrule check` finds bad accesses and races, and names their source lines";
 
 static TOOLS: [Tool; 4] = [
     Tool {

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
+use check_log::{CHECKS_VARIABLE, Check, LOG_VARIABLE, SUPPRESSIONS_VARIABLE};
 use nv_abi::release::RELEASES;
 use nv_chip::{Profile, profile};
 
@@ -72,6 +73,10 @@ pub struct Config {
     pub fail_ioctl: u64,
     pub fail_alloc: u64,
     pub threads: usize,
+    /// Empty unless the checker is on.
+    pub checks: Vec<Check>,
+    pub check_log: Option<PathBuf>,
+    pub suppressions: Option<PathBuf>,
     states: Vec<State>,
 }
 
@@ -85,7 +90,7 @@ pub static CONFIG: LazyLock<Config> = LazyLock::new(|| {
         fatal(&format!("SOFTGPU_CHIP names {} GPUs; give at most {MAX_GPUS}", chips.len()));
     }
     Config {
-        trace: std::env::var_os("SOFTGPU_TRACE").filter(|path| !path.is_empty()).map(Into::into),
+        trace: path("SOFTGPU_TRACE"),
         explain: flag("SOFTGPU_EXPLAIN"),
         seed: number("SOFTGPU_SEED", 0..=u64::MAX),
         gpus: number("SOFTGPU_GPUS", 0..=MAX_GPUS as u64).map_or(chips.len(), |n| n as usize),
@@ -100,6 +105,10 @@ pub static CONFIG: LazyLock<Config> = LazyLock::new(|| {
         fail_ioctl: number("SOFTGPU_FAIL_IOCTL", 0..=u64::MAX).unwrap_or(0),
         fail_alloc: number("SOFTGPU_FAIL_ALLOC", 0..=u64::MAX).unwrap_or(0),
         threads: number("SOFTGPU_THREADS", 1..=1024).map_or_else(cores, |n| n as usize),
+        checks: text(CHECKS_VARIABLE)
+            .map_or(Vec::new(), |list| list.split(',').flat_map(checks).collect()),
+        check_log: path(LOG_VARIABLE),
+        suppressions: path(SUPPRESSIONS_VARIABLE),
         states: text("SOFTGPU_STATE")
             .map_or(Vec::new(), |list| list.split(',').map(state).collect()),
     }
@@ -125,6 +134,19 @@ fn state(name: &str) -> State {
         let names = STATES.map(|(name, _)| name).join(", ");
         fatal(&format!("SOFTGPU_STATE has {name:?}; it takes {names}"))
     })
+}
+
+fn checks(name: &str) -> Vec<Check> {
+    match name.trim() {
+        "all" => Check::USUAL.into(),
+        name => vec![name.parse().unwrap_or_else(|_| {
+            fatal(&format!("{CHECKS_VARIABLE} has {name:?}; it takes all, {}", Check::names()))
+        })],
+    }
+}
+
+fn path(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).filter(|path| !path.is_empty()).map(Into::into)
 }
 
 fn text(name: &str) -> Option<String> {

@@ -9,6 +9,7 @@
 
 mod board;
 mod caller;
+mod checking;
 mod config;
 mod control;
 mod files;

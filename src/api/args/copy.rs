@@ -29,7 +29,7 @@ fn copy(
 #[inline]
 pub fn copy_linear(to: (u32, u64), from: (u32, u64), bytes: u64, mode: Mode) -> Result<()> {
     if let Mode::Async(stream) = mode
-        && !trace::wants(Interest::COPIES)
+        && !trace::wants(Interest::COPIES | Interest::CHECKER)
         && let queue = &stream.capturable()?
         && !queue.is_captured()
         && let Some(row) =

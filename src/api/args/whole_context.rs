@@ -36,16 +36,19 @@ impl WholeContext {
             Some(green) => green.pending(),
             None => self.context.scheduler.pending(),
         };
-        EVENTS.get(event)?.record_work(&work, &self.helper()?)
+        let (event, helper) = (EVENTS.get(event)?, self.helper()?);
+        helper.tell_wait(self.context.scheduler.as_awaited());
+        event.record_work(&work, &helper)
     }
 
     pub fn wait_for(&self, event: Handle) -> Result<()> {
         let (event, helper) = (EVENTS.get(event)?, self.helper()?);
         capture::refuse_event(&event, true)?;
         event.hold(&helper)?;
+        let awaited = helper.lock()?.snapshot()?;
         match &self.green {
-            Some(green) => green.wait_for(&helper.pending()),
-            None => self.context.wait_for(&helper.pending()),
+            Some(green) => green.wait_for(&awaited),
+            None => self.context.wait_for(&awaited),
         }
     }
 

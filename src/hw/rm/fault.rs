@@ -102,7 +102,8 @@ impl Debugger {
                 pc: state.hww_warp_esr_pc64,
                 address: state.hww_esr_addr,
             });
-            fault.warp = fault.warp.or(warps.into_iter().find(|warp| warp.code != 0));
+            fault.warp = fault.warp.or(warps.clone().find(|warp| warp.code != 0));
+            fault.stopped_at = fault.stopped_at.or(warps.map(|warp| warp.pc).find(|&pc| pc != 0));
         }
         if fault.is_mmu_fault {
             // A sandbox refuses this control, and the address then stays unknown.
@@ -122,10 +123,10 @@ impl Debugger {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct WarpFault {
+struct WarpFault {
     code: u32,
     /// 0 if unknown.
-    pub pc: u64,
+    pc: u64,
     address: u64,
 }
 
@@ -133,7 +134,9 @@ pub struct WarpFault {
 pub struct Fault {
     /// `None` if the SMs have told of the fault before the module has.
     xid: Option<u32>,
-    pub warp: Option<WarpFault>,
+    warp: Option<WarpFault>,
+    /// An instruction that an SM has recorded, with or without an error of its own.
+    stopped_at: Option<u64>,
     is_mmu_fault: bool,
     access: Option<ctrl::MmuFaultEntry>,
 }
@@ -154,6 +157,11 @@ impl Fault {
     /// Whether only the trap handler has told of it. A trap need not count as an error in an SM.
     pub fn is_bare_trap(&self) -> bool {
         self.xid.is_none() && self.warp.is_none() && !self.is_mmu_fault
+    }
+
+    /// The instruction that faulted.
+    pub fn pc(&self) -> Option<u64> {
+        self.warp.map(|warp| warp.pc).or(self.stopped_at.filter(|_| self.is_mmu_fault))
     }
 
     /// The global address that could not be used.

@@ -10,6 +10,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 use std::{env, fs, io, mem};
 
+use check_abi::{FIND_LISTENER, FindListener, Listener};
 use libloading::Library;
 
 use crate::error::{Error, Result};
@@ -23,6 +24,8 @@ struct Calls {
     poll: unsafe extern "C" fn(*mut libc::pollfd, libc::nfds_t, c_int) -> c_int,
     /// No system call, but a note for a GPU that checks accesses.
     poison: extern "C" fn(u64, u64, c_int),
+    /// Takes further notes, if the program is being checked.
+    checker: Option<Listener>,
 }
 
 static LIBC: Calls = Calls {
@@ -33,6 +36,7 @@ static LIBC: Calls = Calls {
     munmap: libc::munmap,
     poll: libc::poll,
     poison: ignore_poison,
+    checker: None,
 };
 static SOFT_GPU: OnceLock<Calls> = OnceLock::new();
 
@@ -46,6 +50,10 @@ extern "C" fn ignore_poison(_address: u64, _bytes: u64, _is_poisoned: c_int) {}
 /// as a sanitizer does for an allocator's free list.
 pub fn poison(address: u64, bytes: u64, is_poisoned: bool) {
     (calls().poison)(address, bytes, is_poisoned.into());
+}
+
+pub fn checker() -> Option<Listener> {
+    calls().checker
 }
 
 /// Chooses the GPU by `FERRULE_GPU`. This comes before any other call.
@@ -83,6 +91,7 @@ fn load(path: &Path) -> Result<Calls, libloading::Error> {
             munmap: *library.get("munmap")?,
             poll: *library.get("poll")?,
             poison: *library.get("softgpu_poison")?,
+            checker: library.get::<FindListener>(FIND_LISTENER)?(),
         })
     }
 }

@@ -18,7 +18,8 @@ use self::sharing::Imports;
 pub use self::sharing::PointerTicket;
 use self::supply::PoolMemory;
 use super::physical::{self, Origin};
-use super::{Allocation, Backing, Grant, Kind, Location, Rights, registry};
+use super::{Allocation, Backing, Grant, Kind, Location, Rights, quarantine, registry};
+use crate::check::{self, Intent, Note};
 use crate::core::ContextCore;
 use crate::device::attributes::ALLOCATION_ALIGNMENT;
 use crate::error::{Error, Result, ensure};
@@ -103,7 +104,9 @@ impl Gauge {
 }
 
 fn padded(bytes: u64) -> Result<u64> {
-    bytes.checked_next_multiple_of(ALLOCATION_ALIGNMENT.into()).ok_or(Error::OutOfMemory)
+    super::with_red_zone(bytes)
+        .checked_next_multiple_of(ALLOCATION_ALIGNMENT.into())
+        .ok_or(Error::OutOfMemory)
 }
 
 fn with_place<T>(origin: Origin, visit: impl FnOnce(&mut Place) -> T) -> Result<T> {
@@ -248,6 +251,10 @@ impl Pool {
         if !wait.is_empty() {
             stream.lock()?.wait_for_outside(&wait)?;
         }
+        if check::is_on() {
+            let point = stream.lock()?.snapshot()?.points()[0].into();
+            check::tell(|| Note::AllocatedAt { base, point });
+        }
         Ok(base)
     }
 
@@ -307,15 +314,25 @@ impl Pool {
         );
     }
 
-    fn take_back(&self, allocation: &Allocation, stream: u64, marker: &Marker) -> Result<()> {
-        let state = &mut *self.state.lock();
-        let supply = self.supply(state)?;
-        let offset = allocation.base - supply.arena.address();
-        supply.free_list.give(offset..offset + padded(allocation.bytes)?, stream, marker);
-        state.usage.used.now -= allocation.bytes;
-        if state.has_more_to_tidy() {
-            self.ask_for_tidying(state);
-        }
+    /// `marker` is the snapshot of `stream`, unless that is [`NO_STREAM`].
+    fn take_back(
+        self: Arc<Self>,
+        allocation: &Allocation,
+        stream: u64,
+        marker: Marker,
+    ) -> Result<()> {
+        let (base, bytes) = (allocation.base, padded(allocation.bytes)?);
+        self.state.lock().usage.used.now -= allocation.bytes;
+        let order = (check::is_on() && stream != NO_STREAM).then(|| marker.clone());
+        quarantine::free(allocation, order.as_ref(), move || {
+            let state = &mut *self.state.lock();
+            let supply = state.supply.as_mut().expect("it has supplied the allocation");
+            let offset = base - supply.arena.address();
+            supply.free_list.give(offset..offset + bytes, stream, &marker);
+            if state.has_more_to_tidy() {
+                self.ask_for_tidying(state);
+            }
+        });
         Ok(())
     }
 
@@ -342,6 +359,7 @@ impl Pool {
 
     /// Gives idle memory back, as long as at least `keep` bytes are left.
     pub fn trim(&self, keep: u64) {
+        quarantine::release_quarantined();
         self.state.lock().shrink(keep.div_ceil(free_list::CHUNK_BYTES));
     }
 }
@@ -396,23 +414,28 @@ pub fn making_room<T>(mut allocate: impl FnMut() -> Result<T>) -> Result<T> {
 /// Whether any pool had memory, of which it may have released or opened up some.
 #[cold]
 fn release_idle() -> bool {
+    let had_quarantined = quarantine::release_quarantined();
     let mut pools: Vec<_> = ALL.lock().values().cloned().collect();
     pools.retain(|pool| pool.status().1.reserved.now > 0);
     pools.iter().for_each(|pool| pool.trim(0));
-    !pools.is_empty()
+    had_quarantined || !pools.is_empty()
 }
 
 /// Frees an allocation of any kind that can be freed, after the work of `stream` so far.
 pub fn free_in_order(base: u64, context: &ContextCore, stream: &Arc<Stream>) -> Result<()> {
+    check::intend(Intent::Free, base, 1);
     let marker = stream.lock_now().snapshot()?;
     let may_free = |found: &Allocation| match found.kind {
         Kind::Device | Kind::Managed | Kind::Pinned { .. } => !found.context.is_null(),
         kind => matches!(kind, Kind::Pooled { .. }),
     };
     match registry::remove_if(base, may_free)? {
-        (allocation, Backing::Pooled(pool)) => pool.take_back(&allocation, stream.id, &marker),
-        (_, backing) => {
-            context.retire_after(marker, backing);
+        (allocation, Backing::Pooled(pool)) => pool.take_back(&allocation, stream.id, marker),
+        (allocation, backing) => {
+            let (context, order) = (ContextCore::get(context.handle)?.clone(), marker.clone());
+            quarantine::free(&allocation, Some(&order), move || {
+                context.retire_after(marker, backing)
+            });
             Ok(())
         }
     }
@@ -422,8 +445,9 @@ pub fn free_in_order(base: u64, context: &ContextCore, stream: &Arc<Stream>) -> 
 pub fn free(base: u64) -> Result<()> {
     let marker = ContextCore::all_pending();
     match registry::remove_if(base, |found| matches!(found.kind, Kind::Pooled { .. }))? {
-        (allocation, Backing::Pooled(pool)) => pool.take_back(&allocation, NO_STREAM, &marker)?,
+        (allocation, Backing::Pooled(pool)) => pool.take_back(&allocation, NO_STREAM, marker)?,
         (_, backing) => {
+            check::tell(|| Note::Forget { base });
             if let Some(context) = ContextCore::all().first() {
                 context.retire_after(marker, backing);
             }

@@ -11,6 +11,7 @@ use super::Pool;
 use super::arena::Arena;
 use super::free_list::CHUNK_BYTES;
 use super::supply::slot;
+use crate::check::{self, Note};
 use crate::error::{Error, Result, ensure};
 use crate::hw::{BIG_PAGE_BYTES, FdExport, Reservation};
 use crate::lock::{Mutex, rank};
@@ -54,6 +55,7 @@ impl Pool {
     }
 
     pub fn export_pointer(address: u64) -> Result<PointerTicket> {
+        check::tell(|| Note::Export { address });
         let found = find(address).ok_or(Error::InvalidValue)?;
         let Kind::Pooled { pool, .. } = found.kind else { return Err(Error::InvalidValue) };
         let pool = Self::get(pool)?;

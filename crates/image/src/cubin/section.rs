@@ -23,7 +23,7 @@ pub(super) const PARAMETER_BANK: u8 = 0;
 pub struct SectionId(pub(super) u32);
 
 impl SectionId {
-    pub(super) fn index(self) -> usize {
+    pub fn index(self) -> usize {
         self.0 as usize
     }
 }

@@ -13,9 +13,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use check::ClusterCheck;
 use sass::{Cluster, Grid, Message, Turn};
 
 use super::scheduler::Launch;
+use crate::checking::GridCheck;
 use crate::progress::{Meter, Reading};
 use crate::space::{AddressSpace, KernelMemory};
 
@@ -35,6 +37,7 @@ pub struct Work {
     next_cluster: Arc<AtomicU64>,
     /// The clusters whose blocks have all allowed dependent grids to start, exited or been cancelled.
     triggered: AtomicU64,
+    pub check: GridCheck,
 }
 
 impl Work {
@@ -47,6 +50,7 @@ impl Work {
             max_resident,
             next_cluster,
             triggered: AtomicU64::new(0),
+            check: GridCheck::default(),
         }
     }
 
@@ -80,6 +84,7 @@ pub struct Task {
 
 struct Resident {
     cluster: Box<Cluster>,
+    check: Option<ClusterCheck>,
     slices: u32,
     has_triggered: bool,
 }
@@ -115,11 +120,15 @@ impl Task {
                     }
                     let mut cluster = spare.take().unwrap_or_default();
                     cluster.start(grid, index);
-                    empty.insert(Resident { cluster, slices: 0, has_triggered: false })
+                    let check = self.work.check.cluster(grid, index);
+                    empty.insert(Resident { cluster, check, slices: 0, has_triggered: false })
                 }
             };
             let before = resident.cluster.executed();
-            let turn = resident.cluster.run(&view, &space.code, BUDGET);
+            let turn = match &mut resident.check {
+                None => resident.cluster.run(&view, &space.code, BUDGET),
+                Some(check) => check.run(&mut resident.cluster, &view, &space.code, BUDGET),
+            };
             self.instructions += resident.cluster.executed() - before;
             self.messages.append(&mut view.messages.borrow_mut());
             let triggers = matches!(turn, Ok(Turn::Triggered | Turn::Finished))

@@ -16,6 +16,7 @@ use super::grids::Work;
 use super::latch::Latch;
 use super::scheduler::{Launch, Subcontext};
 use crate::board;
+use crate::checking::GridCheck;
 use crate::config::CONFIG;
 use crate::space::AddressSpace;
 
@@ -127,7 +128,9 @@ pub fn prepare(
     }
     grid.sms = (sms.len() != profile.sms() as usize).then(|| sms.into());
     launch.local_memory = local_memory(&grid, subcontext)?;
-    Ok(Some(Work::new(grid, space.clone(), resident_clusters as usize)))
+    let mut work = Work::new(grid, space.clone(), resident_clusters as usize);
+    work.check = GridCheck::new(&launch.qmd);
+    Ok(Some(work))
 }
 
 /// Sizes in blocks.

@@ -34,6 +34,7 @@ macro_rules! aliases {
     )*};
 }
 
+mod buffers;
 mod descriptors;
 mod next_mapper;
 mod paths;

@@ -1,0 +1,276 @@
+//! Happens-before within a cluster.
+//!
+//! Between warps it is kept a warp at a time: what one lane releases or acquires, its warp does. Within a
+//! warp, lanes are ordered only where they synchronise.
+
+use rustc_hash::FxHashMap;
+use sass::Scope;
+use sass::lanes::{LANES, Mask, each};
+
+use super::releases::{Node, Releases};
+use super::stamps::RUN;
+
+/// Named barriers of a block.
+const BARRIERS: usize = 16;
+pub const MBARRIER_BYTES: u32 = 8;
+
+/// All that a warp has heard of, or that a barrier or a flag passes on.
+#[derive(Clone, Default)]
+pub struct Clock {
+    /// The last epoch of each agent. A warp's own is the last that all of its lanes have heard of.
+    pub epochs: Vec<u32>,
+    /// What has come from other clusters.
+    pub acquired: Node,
+    /// What a strong write passes on to other clusters.
+    pub fenced: Node,
+    /// Whether the kernel that a programmatic dependent overlaps has ended.
+    pub has_prerequisites_ended: bool,
+}
+
+impl Clock {
+    #[inline]
+    fn join(&mut self, other: &Self, releases: &Releases) {
+        self.epochs.resize(self.epochs.len().max(other.epochs.len()), 0);
+        self.epochs.iter_mut().zip(&other.epochs).for_each(|(own, &new)| *own = new.max(*own));
+        self.acquired = releases.join(self.acquired, other.acquired);
+        self.fenced = releases.join(self.fenced, other.fenced);
+        self.has_prerequisites_ended |= other.has_prerequisites_ended;
+    }
+
+    /// Keeps the buffer.
+    fn reset(&mut self, agents: usize, epoch: u32) {
+        let mut epochs = std::mem::take(&mut self.epochs);
+        epochs.clear();
+        epochs.resize(agents, epoch);
+        *self = Self { epochs, ..Self::default() };
+    }
+}
+
+#[derive(Default)]
+pub struct Warp {
+    pub clock: Clock,
+    epoch: u32,
+    /// Whether an access has been recorded in this epoch. If not, it can go on past a release.
+    is_used: bool,
+    /// For each lane, the last epoch of each other that it has heard of through a partial mask.
+    lanes: Option<Box<[[u32; LANES]; LANES]>>,
+    /// Its clock at its last fence, which a strong write passes on within the cluster.
+    fence: Option<Clock>,
+    /// Whether it has fenced, and has neither stored nor reached a barrier since.
+    pub is_just_fenced: bool,
+    last_acquired: Node,
+    /// The last whose phase it has seen complete.
+    pub last_mbarrier: u32,
+    cluster_arrivals: usize,
+    awaits_cluster: bool,
+}
+
+impl Warp {
+    /// The epoch for an access that is made now.
+    #[inline]
+    pub fn use_epoch(&mut self) -> u32 {
+        self.is_used = true;
+        self.epoch
+    }
+
+    /// Returns an epoch that covers all its accesses so far, and no later one.
+    fn end_epoch(&mut self) -> u32 {
+        self.epoch += u32::from(std::mem::take(&mut self.is_used));
+        self.epoch - 1
+    }
+
+    /// Whether `lane` has heard of an epoch of another lane of this warp, through a partial mask.
+    pub fn lane_follows(&self, lane: usize, other: usize, epoch: u32) -> bool {
+        self.lanes.as_ref().is_some_and(|lanes| lanes[lane][other] >= epoch)
+    }
+}
+
+#[derive(Default)]
+struct Mbarrier {
+    arrived: Clock,
+    completed: Clock,
+}
+
+#[derive(Default)]
+pub struct Clocks {
+    pub warps: Vec<Warp>,
+    pub block_warps: usize,
+    /// The epoch of the agent that stands for bulk copies.
+    copy_epoch: u32,
+    /// What has arrived at each named barrier of each block, and then what has exited.
+    barriers: Vec<[Clock; BARRIERS + 1]>,
+    /// Two generations of the cluster's barrier can be under way.
+    cluster: [Clock; 2],
+    mbarriers: FxHashMap<u32, Mbarrier>,
+    /// By word. Shared and global addresses are far apart.
+    flags: FxHashMap<u64, Clock>,
+}
+
+const EXITED: usize = BARRIERS;
+
+impl Clocks {
+    /// Begins a cluster, and returns its first epoch. Epochs go on from the last cluster's, so what that
+    /// left in the cells of shared memory precedes everything.
+    pub fn start(&mut self, blocks: usize, block_warps: usize) -> u32 {
+        let last = self.warps.iter().map(|warp| warp.epoch).fold(self.copy_epoch, u32::max);
+        let (first, warps) = ((last + 1).next_multiple_of(RUN), blocks * block_warps);
+        self.warps.resize_with(warps, Warp::default);
+        for warp in &mut self.warps {
+            warp.clock.reset(warps + 1, first - 1);
+            *warp =
+                Warp { clock: std::mem::take(&mut warp.clock), epoch: first, ..Warp::default() };
+        }
+        self.barriers.resize_with(blocks, Default::default);
+        self.barriers.iter_mut().flatten().chain(&mut self.cluster).for_each(|it| it.reset(0, 0));
+        self.mbarriers.clear();
+        self.flags.clear();
+        (self.block_warps, self.copy_epoch) = (block_warps, first - 1);
+        first
+    }
+
+    pub fn is_running_out(&self) -> bool {
+        self.warps.iter().any(|warp| warp.epoch > u32::MAX / 2)
+    }
+
+    #[inline]
+    fn publish(warp: &mut Warp, agent: usize, to: &mut Clock, releases: &Releases) {
+        to.join(&warp.clock, releases);
+        to.epochs[agent] = warp.end_epoch();
+    }
+
+    /// Comes before anything else that a warp does.
+    #[inline]
+    pub fn resume(&mut self, agent: usize, releases: &Releases) {
+        let warp = &mut self.warps[agent];
+        if std::mem::take(&mut warp.awaits_cluster) {
+            warp.clock.join(&self.cluster[(warp.cluster_arrivals + 1) % 2], releases);
+            self.barriers.iter().for_each(|block| warp.clock.join(&block[EXITED], releases));
+        }
+    }
+
+    pub fn synchronise_lanes(&mut self, agent: usize, lanes: Mask, alive: Mask) {
+        let warp = &mut self.warps[agent];
+        let epoch = warp.end_epoch();
+        if alive & !lanes == 0 {
+            warp.clock.epochs[agent] = epoch;
+        } else if epoch > warp.clock.epochs[agent] {
+            let table = warp.lanes.get_or_insert_with(|| Box::new([[0; LANES]; LANES]));
+            let mut joined = [0; LANES];
+            for lane in each(lanes) {
+                joined = std::array::from_fn(|other| joined[other].max(table[lane][other]));
+                joined[lane] = epoch;
+            }
+            each(lanes).for_each(|lane| table[lane] = joined);
+        }
+    }
+
+    pub fn arrive(&mut self, agent: usize, barrier: usize, releases: &Releases) {
+        let (warp, block) = (&mut self.warps[agent], &mut self.barriers[agent / self.block_warps]);
+        warp.is_just_fenced = false;
+        Self::publish(warp, agent, &mut block[barrier], releases);
+    }
+
+    /// A barrier counts the warps that have exited as having arrived.
+    pub fn open(&mut self, rank: usize, barrier: usize, waiting: Mask, releases: &Releases) {
+        let [clock, exited] = self.barriers[rank].get_disjoint_mut([barrier, EXITED]).expect("two");
+        clock.join(exited, releases);
+        for place in each(waiting) {
+            let warp = &mut self.warps[rank * self.block_warps + place].clock;
+            // It has arrived, so the barrier has all of its nodes, and new ones would only repeat them.
+            (warp.acquired, warp.fenced) = (clock.acquired, clock.fenced);
+            warp.join(clock, releases);
+        }
+        clock.reset(0, 0);
+    }
+
+    pub fn exit(&mut self, agent: usize, releases: &Releases) {
+        self.arrive(agent, EXITED, releases);
+    }
+
+    pub fn arrive_at_cluster(&mut self, agent: usize, releases: &Releases) {
+        let warp = &mut self.warps[agent];
+        Self::publish(warp, agent, &mut self.cluster[warp.cluster_arrivals % 2], releases);
+        (warp.cluster_arrivals, warp.is_just_fenced) = (warp.cluster_arrivals + 1, false);
+    }
+
+    pub fn wait_for_cluster(&mut self, agent: usize) {
+        self.warps[agent].awaits_cluster = true;
+    }
+
+    pub fn signal(&mut self, agent: usize, mbarrier: u32, releases: &Releases) {
+        let (warp, mbarrier) =
+            (&mut self.warps[agent], self.mbarriers.entry(mbarrier).or_default());
+        warp.is_just_fenced = false;
+        Self::publish(warp, agent, &mut mbarrier.arrived, releases);
+    }
+
+    /// Ends a phase. Returns the agent and the epoch for the copies that end with it, if it has some.
+    pub fn complete(&mut self, mbarrier: u32, has_copies: bool) -> (usize, u32) {
+        let Mbarrier { arrived, completed } = self.mbarriers.entry(mbarrier).or_default();
+        let agent = self.warps.len();
+        if has_copies {
+            self.copy_epoch += 1;
+            arrived.epochs[agent] = self.copy_epoch;
+        }
+        completed.clone_from(arrived);
+        (agent, self.copy_epoch)
+    }
+
+    pub fn is_mbarrier(&self, address: u64) -> bool {
+        self.mbarriers.contains_key(&(address as u32 & !(MBARRIER_BYTES - 1)))
+    }
+
+    pub fn see_phase(&mut self, agent: usize, mbarrier: u32, releases: &Releases) {
+        self.warps[agent].last_mbarrier = mbarrier;
+        if let Some(mbarrier) = self.mbarriers.get(&(mbarrier & !(MBARRIER_BYTES - 1))) {
+            self.warps[agent].clock.join(&mbarrier.completed, releases);
+        }
+    }
+
+    pub fn fence(&mut self, agent: usize, scope: Scope, cluster: u64, releases: &Releases) {
+        let warp = &mut self.warps[agent];
+        let mut clock = warp.clock.clone();
+        clock.epochs[agent] = warp.end_epoch();
+        if scope >= Scope::Gpu {
+            warp.clock.fenced = releases.fence(cluster, &clock.epochs, clock.acquired);
+        }
+        (warp.fence, warp.is_just_fenced) = (Some(clock), true);
+    }
+
+    /// A strong write of some words.
+    pub fn release(
+        &mut self,
+        agent: usize,
+        words: impl Iterator<Item = u64> + Clone,
+        is_global: bool,
+        releases: &Releases,
+    ) {
+        let warp = &self.warps[agent];
+        if is_global && warp.clock.fenced != Node::NONE {
+            releases.release(words.clone(), warp.clock.fenced);
+        }
+        if let Some(fence) = &warp.fence {
+            words.for_each(|word| self.flags.entry(word).or_default().join(fence, releases));
+        }
+    }
+
+    /// A strong read of some words. The fence that should follow is not insisted on: compiled code shows an
+    /// acquire only as a hint to the cache.
+    pub fn acquire(
+        &mut self,
+        agent: usize,
+        words: impl Iterator<Item = u64> + Clone,
+        is_global: bool,
+        releases: &Releases,
+    ) {
+        let Warp { clock, last_acquired, .. } = &mut self.warps[agent];
+        if is_global {
+            clock.acquired = releases.acquire(words.clone(), clock.acquired, last_acquired);
+        }
+        if !self.flags.is_empty() {
+            words
+                .filter_map(|word| self.flags.get(&word))
+                .for_each(|flag| clock.join(flag, releases));
+        }
+    }
+}

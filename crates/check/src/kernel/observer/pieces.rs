@@ -1,0 +1,133 @@
+//! The accesses of instructions that are no plain loads or stores: copies, matrix loads and textures. They
+//! come a piece at a time.
+
+use std::ops::Range;
+
+use sass::inst::Opcode;
+use sass::lanes::first;
+use sass::{Access, MemoryOrder, Origin, Space};
+
+use super::accesses::{mapped, strength};
+use super::{Scratch, Watcher};
+use crate::kernel::copies::Piece;
+use crate::kernel::undefined::{Mapped, StateStore};
+use crate::memory::{State, Strength};
+
+impl Watcher<'_> {
+    pub(super) fn piece(
+        &mut self,
+        agent: usize,
+        origin: &Origin,
+        (space, access): (Space, Access),
+        range: Range<u64>,
+        lane: Option<usize>,
+    ) {
+        let (own_lane, is_write) = (lane.unwrap_or(first(origin.lanes)), access != Access::Read);
+        self.scratch.has_advanced = true;
+        let strength = match access {
+            Access::Atomic => Strength::Gpu,
+            _ => strength(origin.ordering),
+        };
+        let (what, is_asynchronous) =
+            ((is_write, strength), origin.ordering == MemoryOrder::Asynchronous);
+        let is_copy = matches!(
+            origin.opcode,
+            Opcode::LDGSTS
+                | Opcode::UBLKCP
+                | Opcode::UBLKRED
+                | Opcode::UTMALDG
+                | Opcode::UTMASTG
+                | Opcode::UTMAREDG
+        );
+        let is_defining = access == Access::Write || origin.opcode == Opcode::STAS;
+        let wants_states = self.launch.wanted.states && (is_defining || is_copy && !is_write);
+        match space {
+            _ if range.is_empty() => self.scratch.carried.clear(),
+            Space::Global => {
+                let hint = self.scratch.site(self.launch, origin.pc).region as usize;
+                let is_known =
+                    self.scratch.regions.all.get(hint).is_some_and(|it| it.holds(&range));
+                let found = is_known
+                    .then_some(hint)
+                    .or_else(|| self.region(origin, access, range.clone(), own_lane));
+                let Some(place) = found else { return };
+                self.scratch.site(self.launch, origin.pc).region = place as u32;
+                self.scratch.regions.all[place].touch(&range, is_write);
+                if is_write {
+                    self.scratch.copies.go_to_global(agent);
+                }
+                if let Some((mut global, cells, base)) =
+                    self.comparison::<true>((agent, origin, found), what, false)
+                {
+                    global.is_of_whole_warp = lane.is_none();
+                    global.check_range(
+                        cells,
+                        range.start - base..range.end - base,
+                        own_lane,
+                        range.start,
+                    );
+                }
+                let Scratch { regions, carried, .. } = &mut *self.scratch;
+                let block = regions.all[place].block.as_ref().filter(|_| wants_states);
+                block
+                    .filter(|_| is_defining && !carried.is_empty())
+                    .inspect(|it| it.will_be_undefined());
+                match block.filter(|block| !block.is_all_defined()).and_then(|block| mapped(block))
+                {
+                    Some(states) => carry(states, range, is_defining, carried),
+                    None => carried.clear(),
+                }
+            }
+            Space::Shared if !self.launch.holds_shared(range.start, range.end - range.start) => {
+                self.report_shared_bounds(origin, access, range, own_lane)
+            }
+            Space::Shared => {
+                let start = self.scratch.shared.offset_of()(range.start);
+                let offsets = start..start + (range.end - range.start);
+                // What a matrix product reads is checked, but stays unrecorded: one warp waits for four.
+                let is_recorded = is_write || is_copy || !is_asynchronous;
+                let compared = self.comparison::<false>(
+                    (agent, origin, None),
+                    what,
+                    is_asynchronous && is_recorded,
+                );
+                if let Some((mut shared, cells, _)) = compared {
+                    (shared.is_of_whole_warp, shared.is_recorded) = (lane.is_none(), is_recorded);
+                    shared.check_range(cells, offsets.clone(), own_lane, range.start);
+                    let piece = Piece { offsets, record: shared.record.in_lane(own_lane) };
+                    if is_asynchronous && is_recorded {
+                        let is_for_group = matches!(
+                            origin.opcode,
+                            Opcode::LDGSTS | Opcode::UTMASTG | Opcode::UTMAREDG
+                        );
+                        self.scratch.copies.add(agent, is_for_group, piece);
+                    }
+                }
+                if wants_states {
+                    let Scratch { shared, carried, .. } = &mut *self.scratch;
+                    carry(shared.states(is_defining), range, is_defining, carried);
+                }
+            }
+            Space::Local | Space::Tensor => {}
+        }
+    }
+}
+
+/// A copy reads a piece and then writes it. `carried` has the states in between, unless all are defined.
+fn carry(
+    mut states: Mapped<'_, impl Fn(u64) -> u64>,
+    range: Range<u64>,
+    is_write: bool,
+    carried: &mut Vec<State>,
+) {
+    let offsets = states.1(range.start)..states.1(range.start) + (range.end - range.start);
+    if is_write {
+        states.0.fill(offsets, State::DEFINED);
+        range.zip(carried.drain(..)).for_each(|(address, state)| states.set(0, address, state));
+    } else {
+        carried.clear();
+        if !states.0.is_all(offsets, State::DEFINED) {
+            carried.extend(range.map(|address| states.get(0, address)));
+        }
+    }
+}

@@ -1,0 +1,309 @@
+//! Compares a warp's accesses with those in the cells, and records them there.
+
+use std::ops::Range;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use check_log::Kind;
+use parking_lot::Mutex;
+use rustc_hash::{FxHashMap, FxHashSet};
+use sass::StoredData;
+use sass::lanes::{Mask, each};
+
+use super::clocks::Clocks;
+use super::copies::PENDING;
+use super::releases::Knowledge;
+use super::stamps::{Resolver, SAME_RUN};
+use super::{Kernel, Launch};
+use crate::memory::{Block, Cell, Cells, Record, Strength};
+use crate::order::Moment;
+use crate::report::{Report, Thread};
+
+/// What a thread of the model keeps for the comparisons of one launch.
+#[derive(Default)]
+pub struct Memo {
+    pub knowledge: Knowledge,
+    resolver: Resolver,
+    /// The other launches that are known to be ordered with this one.
+    ordered: FxHashSet<(usize, u64)>,
+    /// For each site that has raced, the sites and launches that it has raced with.
+    reported: FxHashMap<u16, FxHashSet<(u16, usize, u64)>>,
+}
+
+/// One instruction's accesses to a block of global memory or, without `GLOBAL`, to shared memory.
+pub struct Comparison<'a, 'd, const GLOBAL: bool> {
+    pub launch: &'a Launch,
+    pub clocks: &'a Clocks,
+    pub memo: &'a mut Memo,
+    pub cluster: u64,
+    pub block: Option<&'a Block>,
+    /// The record for lane 0.
+    pub record: Record,
+    /// For accesses that belong to a warp, and to none of its lanes.
+    pub is_of_whole_warp: bool,
+    pub is_recorded: bool,
+    /// Whether the thread can tell what it finds.
+    pub has_result: bool,
+    pub data: Option<&'a mut (dyn StoredData + 'd)>,
+    /// Set when a read finds a flag in shared memory.
+    pub has_met_flag: bool,
+}
+
+/// What is known of an earlier access that does not precede the one at hand.
+struct Rival {
+    kernel: Arc<Kernel>,
+    cluster: u64,
+}
+
+impl<const GLOBAL: bool> Comparison<'_, '_, GLOBAL> {
+    /// Shared memory is one cluster's, so there all stamps are.
+    const SAME_CLUSTER: u64 = if GLOBAL { SAME_RUN } else { 0 };
+
+    /// Checks `BYTES` for each lane. `offset_of` turns an address into an offset in the cells.
+    #[inline(always)]
+    pub fn check_lanes<const BYTES: u64>(
+        &mut self,
+        cells: &Cells,
+        (lanes, addresses): (Mask, &[u64; 32]),
+        offset_of: impl Fn(u64) -> u64,
+    ) {
+        let epochs = &self.clocks.warps[self.record.agent()].clock.epochs[..];
+        let floor = self.launch.floor;
+        let is_old = |record: Record| match GLOBAL {
+            true => record < floor,
+            false => epochs.get(record.agent()).is_some_and(|&it| record.stamp() <= it.into()),
+        };
+        let (first, is_plain) = (self.record, self.record.strength() == Strength::Weak);
+        for lane in each(lanes) {
+            let (own, address) = (first.in_lane(lane), addresses[lane]);
+            let is_clear = |record: Record| {
+                is_old(record)
+                    || record.is_same_thread(own, Self::SAME_CLUSTER)
+                        && record.stamp() <= own.stamp()
+            };
+            cells.visit_aligned::<BYTES>(
+                offset_of(address),
+                #[inline(always)]
+                |cell| {
+                    let [exclusive, latest, earlier] = cell.slots().map(|slot| slot.get());
+                    if !is_clear(exclusive) {
+                        return self.check_cell(cell, own, address);
+                    }
+                    if !own.is_write() && !latest.is_write() && !earlier.is_write() {
+                        if latest != own {
+                            Self::share(cell, own, is_old(earlier));
+                        }
+                    } else if is_plain && own.is_write() && is_clear(latest) && is_clear(earlier) {
+                        Self::replace(cell, own);
+                    } else {
+                        self.check_cell(cell, own, address);
+                    }
+                },
+            );
+        }
+    }
+
+    /// Checks any bytes, of which the first has `address`.
+    pub fn check_range(&mut self, cells: &Cells, offsets: Range<u64>, lane: usize, address: u64) {
+        let (own, start) = (self.record.in_lane(lane), offsets.start);
+        cells.visit(offsets, |cell, offset| self.check_cell(cell, own, address + offset - start));
+    }
+
+    #[inline(always)]
+    fn replace(cell: &Cell, own: Record) {
+        cell.exclusive.set(own);
+        cell.latest.set(Record::NONE);
+        cell.earlier.set(Record::NONE);
+    }
+
+    /// The earlier slot is kept for another warp's access, while that matters.
+    #[inline(always)]
+    fn share(cell: &Cell, own: Record, is_earlier_old: bool) {
+        let (latest, earlier) = (cell.latest.get(), cell.earlier.get());
+        let is_of_warp = |record: Record| record.is_same_warp(own, Self::SAME_CLUSTER);
+        let is_repeat =
+            latest.is_same_thread(own, Self::SAME_CLUSTER) && latest.is_write() == own.is_write();
+        if !is_repeat && (is_earlier_old || !is_of_warp(latest) || is_of_warp(earlier)) {
+            cell.earlier.set(latest);
+        }
+        cell.latest.set(own);
+    }
+
+    #[inline(never)]
+    fn check_cell(&mut self, cell: &Cell, mut own: Record, address: u64) {
+        let records @ [exclusive, latest, earlier] = cell.slots().map(|slot| slot.get());
+        let is_weak_write = own.is_write() && own.strength() == Strength::Weak;
+        let is_flag = |record: &Record| record.strength() == Strength::Flag;
+        let has_met_flag = !GLOBAL && !own.is_write() && records.iter().any(is_flag);
+        self.has_met_flag |= has_met_flag;
+
+        for record in records {
+            if record == Record::NONE || !(record.is_write() || own.is_write()) {
+                continue;
+            }
+            let is_polling = GLOBAL && self.has_result && record.is_write();
+            let may_overlap = |is_same_block| may_overlap(record, own, is_same_block);
+            if may_overlap(false) && !is_polling {
+                continue;
+            }
+            let Some(rival) = self.rival(record, own) else { continue };
+            let is_same_launch = Arc::ptr_eq(&rival.kernel, &self.launch.kernel);
+            let is_same_cluster = is_same_launch && rival.cluster == self.cluster;
+            let block_of = |record: Record| record.agent() / self.launch.kernel.block_warps();
+            let is_same_warp = is_same_cluster && record.agent() == own.agent();
+            if may_overlap(is_same_cluster && block_of(record) == block_of(own)) {
+                if !is_same_launch && own.strength() >= Strength::Gpu {
+                    self.launch.become_gate();
+                }
+            } else if !own.is_write()
+                && is_same_warp
+                && record.strength() == Strength::RepeatedInWarp
+            {
+                // Whichever lane's write it sees, the value is the same.
+            } else if record == exclusive
+                && is_weak_write
+                && self.repeats(record, own, is_same_cluster)
+            {
+                let strength =
+                    if is_same_warp { Strength::RepeatedInWarp } else { Strength::Repeated };
+                own = own.with_strength(strength.max(record.strength()));
+                break;
+            } else if GLOBAL || !self.clocks.is_mbarrier(address) {
+                self.report(own, record, &rival, address);
+            }
+        }
+
+        if !self.is_recorded || has_met_flag {
+            // Polls must not push the flag's record out.
+        } else if is_weak_write {
+            Self::replace(cell, own);
+        } else if !own.is_write() && earlier.is_write() && !latest.is_write() {
+            cell.latest.set(own);
+        } else {
+            let is_earlier_old = GLOBAL && earlier < self.launch.floor || earlier == Record::NONE;
+            Self::share(cell, own, is_earlier_old || latest.is_write() && !earlier.is_write());
+        }
+    }
+
+    /// `None` if `record` precedes the access at hand.
+    fn rival(&mut self, record: Record, own: Record) -> Option<Rival> {
+        let (launch, warp) = (self.launch, &self.clocks.warps[own.agent()]);
+        let (cluster, epoch) = if GLOBAL {
+            if record < launch.floor {
+                return None;
+            }
+            let stamp = self.memo.resolver.resolve(record.stamp())?;
+            if !Arc::ptr_eq(stamp.kernel, &launch.kernel) {
+                let (own, other) =
+                    (&launch.kernel.operation.moment, &stamp.kernel.operation.moment);
+                let &Moment { timeline, step, .. } = other;
+                // Only `griddepcontrol.wait` makes the writes of the kernel before visible.
+                let is_too_early = (timeline, Some(step)) == (own.timeline, launch.overlaps)
+                    && record.is_write()
+                    && !warp.clock.has_prerequisites_ended;
+                let is_ordered = !is_too_early
+                    && (self.memo.ordered.contains(&(timeline, step))
+                        || own.is_ordered_with(other)
+                            && self.memo.ordered.insert((timeline, step)));
+                let rival = || Rival { kernel: stamp.kernel.clone(), cluster: stamp.cluster };
+                return (!is_ordered).then(rival);
+            }
+            (stamp.cluster, stamp.epoch)
+        } else {
+            (self.cluster, record.stamp() as u32)
+        };
+        let (agent, lane) = (record.agent(), record.lane());
+        let is_ordered_here = cluster == self.cluster
+            && (epoch <= warp.clock.epochs[agent]
+                || agent == own.agent()
+                    && (lane == own.lane()
+                        || self.is_of_whole_warp
+                        || warp.lane_follows(own.lane(), lane, epoch)));
+        let (knowledge, acquired) = (&mut self.memo.knowledge, warp.clock.acquired);
+        let is_ordered = epoch != PENDING
+            && (is_ordered_here
+                || knowledge.reaches(&launch.releases, acquired, (cluster, agent, epoch)));
+        (!is_ordered).then(|| Rival { kernel: launch.kernel.clone(), cluster })
+    }
+
+    /// Whether a store writes what the one of `record` did. No order between the two can then matter.
+    fn repeats(&mut self, record: Record, own: Record, is_same_cluster: bool) -> bool {
+        /// Another thread of the model records a store a moment before it makes it.
+        const GRACE: [Duration; 3] =
+            [Duration::from_micros(20), Duration::from_millis(2), Duration::from_millis(30)];
+        /// The instructions whose stores have been found to differ even so.
+        static DIFFERING: LazyLock<Mutex<FxHashSet<u64>>> = LazyLock::new(Mutex::default);
+
+        let is_pending = !GLOBAL && record.stamp() == u64::from(PENDING);
+        let Some(data) = self.data.as_mut().filter(|_| !is_pending) else { return false };
+        if data.changes_nothing(own.lane()) {
+            return true;
+        }
+        if is_same_cluster || self.memo.reported.contains_key(&own.site()) {
+            return false;
+        }
+        let pc = self.launch.kernel.thread_in(self.cluster, own).pc;
+        let mut after = |&wait: &Duration| {
+            std::thread::sleep(wait);
+            data.changes_nothing(own.lane())
+        };
+        let is_known = DIFFERING.lock().contains(&pc);
+        let repeats = !is_known && GRACE.iter().any(&mut after);
+        DIFFERING.lock().extend((!repeats).then_some(pc));
+        repeats
+    }
+
+    #[cold]
+    fn report(&mut self, own: Record, record: Record, rival: &Rival, address: u64) {
+        let Moment { timeline, step, .. } = rival.kernel.operation.moment;
+        if !self.memo.reported.entry(own.site()).or_default().insert((
+            record.site(),
+            timeline,
+            step,
+        )) {
+            return;
+        }
+        let kernel = &self.launch.kernel;
+        let (kind, sides) = match Arc::ptr_eq(&rival.kernel, kernel) {
+            false if timeline == kernel.operation.moment.timeline => {
+                (Kind::StreamRace, "a kernel and its programmatic dependent, which meet")
+            }
+            false => (Kind::StreamRace, "two kernels, which meet"),
+            true if !GLOBAL && record.stamp() == u64::from(PENDING) => {
+                (Kind::SharedRace, "an access and a copy that has not been waited for,")
+            }
+            true => (if GLOBAL { Kind::GlobalRace } else { Kind::SharedRace }, "two accesses"),
+        };
+        let place = match self.block {
+            Some(block) => block.identity.locate(address),
+            None => format!("at byte {} of shared memory", self.launch.shared_offset(address)),
+        };
+        let side = |record: Record, thread: Thread| match (record.is_write(), record.strength()) {
+            (false, _) => ("read", thread),
+            (true, strength) if strength < Strength::Block => ("written", thread),
+            (true, Strength::Block) if GLOBAL => {
+                ("written, atomically for its block only,", thread)
+            }
+            (true, _) => ("written atomically or as volatile", thread),
+        };
+        let mut sides_of_race = [
+            side(own, kernel.thread_in(self.cluster, own)),
+            side(record, rival.kernel.thread_in(rival.cluster, record)),
+        ];
+        // Whichever came first this time, the report is the same: a read, or else the later instruction.
+        let is_read = |(verb, _): &(&str, Thread)| *verb == "read";
+        sides_of_race.sort_by_key(|it| (!is_read(it), std::cmp::Reverse(it.1.pc)));
+        let report = Report::new(kind, format!("nothing orders {sides} {place}"));
+        let report = sides_of_race.into_iter().fold(report, |all, (verb, it)| all.party(verb, it));
+        self.block.iter().fold(report, |all, block| all.memory(&block.identity)).send();
+    }
+}
+
+/// Whether two accesses, of which one writes, need no order.
+#[inline(always)]
+fn may_overlap(earlier: Record, later: Record, is_same_block: bool) -> bool {
+    let (a, b) = (earlier.strength(), later.strength());
+    a.min(b) >= if is_same_block { Strength::Block } else { Strength::Gpu }
+        || !later.is_write() && matches!(a, Strength::Flag | Strength::Repeated)
+        || !earlier.is_write() && b == Strength::Flag
+}
