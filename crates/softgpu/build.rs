@@ -2,5 +2,7 @@
 
 fn main() {
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libsoftgpu.so,-z,nodelete");
+    // For `softgpu_claim_nvml`.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-rpath,$ORIGIN");
     println!("cargo::rerun-if-changed=build.rs");
 }

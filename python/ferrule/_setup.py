@@ -4,6 +4,7 @@ import ctypes
 import os
 import subprocess
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
@@ -12,7 +13,7 @@ Gpu = Literal["auto", "hardware", "soft"]
 
 DRIVER = "libcuda.so.1"
 # A later request for one of these names gets the loaded library.
-_LIBRARIES = ("libsoftgpu.so", DRIVER, "libcupti.so.13")
+_LIBRARIES = (DRIVER, "libcupti.so.13")
 # Each of these remembers for good that it has found no driver.
 _CLIENTS = ("torch", "cupy", "jax", "tensorflow", "triton", "warp", "numba.cuda", "cuda.bindings")
 
@@ -46,6 +47,15 @@ def loaded_driver() -> ctypes.CDLL | None:
 
 def is_ferrule(driver: ctypes.CDLL) -> bool:
     return hasattr(driver, "ferruleUserEventCreate")
+
+
+class _JaxWarning:
+    """An import hook that finds nothing. JAX wants device nodes, which only a preload can show."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name == "jax":
+            message = "JAX sees the soft GPU only if Python is started by `ferrule run`"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 
 def _environment(gpu: Gpu | None, chip: str | None) -> dict[str, str]:
@@ -84,6 +94,10 @@ def enable(gpu: Gpu | None = None, chip: str | Sequence[str] | None = None) -> N
             raise _too_late(f"{module} has been imported")
 
     os.environ.update(wanted)
+    if wanted["FERRULE_GPU"] == "soft":
+        # `ferrule run` puts the folder of the soft GPU's NVML first on the path.
+        ctypes.CDLL(f"{wanted['PATH'].partition(':')[0]}/libnvidia-ml.so.1").softgpu_claim_nvml()
+        sys.meta_path.insert(0, _JaxWarning())
     for library in wanted["LD_PRELOAD"].split(":"):
         if Path(library).name in _LIBRARIES:
             ctypes.CDLL(library)

@@ -93,3 +93,13 @@ pub unsafe extern "C" fn softgpu_read_dma_buf(fd: c_int, into: *mut u8, bytes: u
     let into = unsafe { std::slice::from_raw_parts_mut(into, bytes) };
     crate::rm::dma_buf::read(fd, into).map_or(-1, usize::cast_signed)
 }
+
+/// For a process that could not set `LD_LIBRARY_PATH` in time, and has loaded this library through a
+/// link called `libnvidia-ml.so.1`. Asking for that name from here finds the link, and the loader then
+/// knows this library by it. Returns whether that worked.
+#[unsafe(no_mangle)]
+pub extern "C" fn softgpu_claim_nvml() -> bool {
+    let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD;
+    // SAFETY: the name is a C string, and nothing is loaded.
+    !unsafe { libc::dlopen(c"libnvidia-ml.so.1".as_ptr(), flags) }.is_null()
+}

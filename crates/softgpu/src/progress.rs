@@ -4,6 +4,7 @@
 use std::ffi::{CStr, c_char};
 use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
@@ -46,11 +47,12 @@ impl Drop for Meter {
     }
 }
 
-/// Starts the thread that draws, if there is a terminal to draw on.
-pub fn start(shared: &'static Shared) {
+/// Starts the thread that draws, if there is a terminal to draw on. It drops `starting` first.
+pub fn start(shared: &'static Shared, starting: Sender<()>) {
     if io::stderr().is_terminal() && env::var_os("TERM").is_some_and(|name| name != "dumb") {
         // Without the thread there is only no progress to see.
         let _ = thread::Builder::new().name("softgpu-progress".into()).spawn(move || {
+            drop(starting);
             INSIDE.set(true);
             loop {
                 thread::sleep(INTERVAL);

@@ -6,7 +6,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering;
-use std::sync::{MutexGuard, PoisonError};
+use std::sync::{MutexGuard, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 use crate::config::{CONFIG, fatal};
@@ -73,6 +73,7 @@ impl WorkerPool {
 
 /// The program's signals are not for these threads.
 fn start(shared: &'static Shared) {
+    let (starting, all_started) = mpsc::channel::<()>();
     // SAFETY: the sets are initialised before use, and the caller's mask is put back.
     unsafe {
         let [mut all, mut before]: [libc::sigset_t; 2] = std::mem::zeroed();
@@ -81,14 +82,21 @@ fn start(shared: &'static Shared) {
         for index in 0..CONFIG.threads {
             let builder =
                 std::thread::Builder::new().name("softgpu".into()).stack_size(STACK_BYTES);
-            let work = move || run_worker(shared, index);
+            let starting = starting.clone();
+            let work = move || {
+                drop(starting);
+                run_worker(shared, index)
+            };
             if let (Err(error), 0) = (builder.spawn(work), index) {
                 fatal(&format!("cannot start a thread: {error}"));
             }
         }
-        crate::progress::start(shared);
+        crate::progress::start(shared, starting);
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
     }
+    // Until a thread runs, only the model's heap points to its record. LeakSanitizer does not look
+    // there, and would report the record if the program ended.
+    let _ = all_started.recv();
 }
 
 /// A panic stops every channel, so that the program gets errors and does not wait for ever. If that
