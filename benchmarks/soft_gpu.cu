@@ -1,5 +1,6 @@
-// Prints the soft GPU's warp instructions a second for a matrix product, the share of a core that it
-// takes while idle, and the processor's seconds for a fill and for a copy of 256 MiB.
+// Prints the soft GPU's warp instructions for a matrix product, a second and a second of processor time;
+// the share of a core that it takes while idle; and the processor's seconds for a fill and for a copy of
+// 256 MiB. With an argument, it only runs one small kernel.
 #include <softgpu.h>
 #include <time.h>
 #include <unistd.h>
@@ -14,8 +15,13 @@ static double seconds(clockid_t clock)
     return now.tv_sec + now.tv_nsec * 1e-9;
 }
 
-int main()
+int main(int argc, char **)
 {
+    if (argc > 1) {
+        DeviceArray<float> ones(std::vector<float>(32, 1)), sums(32);
+        vector_add<<<1, 32>>>(ones.data, ones.data, sums.data, 32);
+        return sums.read() != std::vector<float>(32, 2);
+    }
     constexpr int SIDE = 1024, TILE = 32;
     DeviceArray<float> ones(std::vector<float>(SIDE * SIDE, 1)), c(std::vector<float>(SIDE * SIDE));
     auto counter = reinterpret_cast<decltype(&softgpu_counter)>(softgpu_find("softgpu_counter"));
@@ -25,13 +31,14 @@ int main()
     };
     MUST(cudaSetDeviceFlags(cudaDeviceScheduleBlockingSync));  // So that waiting takes no core.
     multiply(1);
-    double before = counter("instructions"), start = seconds(CLOCK_MONOTONIC);
+    double before = counter("instructions"), start = seconds(CLOCK_MONOTONIC), used = seconds(CLOCK_PROCESS_CPUTIME_ID);
     multiply(SIDE / TILE);
-    printf("%f\n", (counter("instructions") - before) / (seconds(CLOCK_MONOTONIC) - start));
+    double executed = counter("instructions") - before;
+    printf("%f %f\n", executed / (seconds(CLOCK_MONOTONIC) - start), executed / (seconds(CLOCK_PROCESS_CPUTIME_ID) - used));
     if (c.read() != std::vector<float>(SIDE * SIDE, SIDE)) return 1;
 
     usleep(100000);
-    double used = seconds(CLOCK_PROCESS_CPUTIME_ID);
+    used = seconds(CLOCK_PROCESS_CPUTIME_ID);
     sleep(1);
     printf("%f\n", seconds(CLOCK_PROCESS_CPUTIME_ID) - used);
 

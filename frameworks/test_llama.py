@@ -12,12 +12,10 @@ from pathlib import Path
 from unittest import mock
 
 import gguf
-import numpy as np
+from random_llama import write_model
 
 # Idle threads of llama.cpp spin, and the soft GPU needs the cores.
 ON_GPU, ON_CPU = ("--n-gpu-layers", "99", "--threads", "1"), ("--device", "none", "--threads", "1")
-WIDTH, HIDDEN, LAYERS, HEADS = 256, 512, 2, 4
-VOCABULARY = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
 
 
 def run(program, *arguments):
@@ -29,38 +27,6 @@ def run(program, *arguments):
     failures = [line for line in done.stdout.splitlines() if "FAIL" in line]
     assert done.returncode == 0, "\n".join([*failures[:20], done.stderr[-2000:]])
     return done
-
-
-def write_model(path, kind):
-    """A small Llama with random weights, whose tokens are bytes."""
-    model, random = gguf.GGUFWriter(path, "llama"), np.random.default_rng(0)
-    model.add_context_length(256)
-    model.add_embedding_length(WIDTH)
-    model.add_feed_forward_length(HIDDEN)
-    model.add_block_count(LAYERS)
-    model.add_head_count(HEADS)
-    model.add_layer_norm_rms_eps(1e-5)
-    model.add_tokenizer_model("llama")
-    model.add_token_list(VOCABULARY)
-    kinds = gguf.TokenType
-    model.add_token_types([kinds.UNKNOWN, kinds.CONTROL, kinds.CONTROL, *[kinds.BYTE] * 256])
-
-    shapes = dict.fromkeys(("token_embd", "output"), (len(VOCABULARY), WIDTH))
-    norms = ["output_norm"]
-    for layer in (f"blk.{n}." for n in range(LAYERS)):
-        shapes |= {f"{layer}attn_{part}": (WIDTH, WIDTH) for part in ("q", "k", "v", "output")}
-        shapes |= {f"{layer}ffn_{part}": (HIDDEN, WIDTH) for part in ("gate", "up")}
-        shapes[f"{layer}ffn_down"] = WIDTH, HIDDEN
-        norms += [f"{layer}attn_norm", f"{layer}ffn_norm"]
-    for name, shape in shapes.items():
-        weights = random.standard_normal(shape, np.float32) / 10
-        model.add_tensor(f"{name}.weight", gguf.quantize(weights, kind), raw_dtype=kind)
-    for name in norms:
-        model.add_tensor(f"{name}.weight", np.ones(WIDTH, np.float32))
-    model.write_header_to_file()
-    model.write_kv_data_to_file()
-    model.write_tensors_to_file()
-    model.close()
 
 
 class Model(unittest.TestCase):

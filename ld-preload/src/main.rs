@@ -1,7 +1,7 @@
 //! The `ferrule` command: starts programs on Ferrule, or on another driver for comparison.
 //!
-//! `run` and `trace` replace this process with the program, so its exit status, signals and
-//! standard streams are its own. The command's own failures use the statuses of `env(1)`.
+//! Unless there is a report to follow, the program replaces this process, so its exit status, signals
+//! and standard streams are its own. The command's own failures use the statuses of `env(1)`.
 
 mod check;
 mod doctor;
@@ -13,6 +13,8 @@ mod manual;
 mod sanitizers;
 mod sigpipe;
 mod smi;
+mod summary;
+mod supervise;
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
@@ -55,6 +57,9 @@ enum Cli {
         /// List ioctls, methods and QMDs by name instead of writing a timeline
         #[arg(long)]
         pushbuffer: bool,
+        /// Print the time by kernel and by call; the timeline is kept only with --output
+        #[arg(long, conflicts_with = "pushbuffer")]
+        summary: bool,
         #[command(flatten)]
         program: Program,
     },
@@ -112,7 +117,10 @@ impl Program {
 fn dispatch(cli: Cli) -> Result<ExitCode> {
     match cli {
         Cli::Run { target, program } => Ok(program.exec(&Launcher::new(&target)?)),
-        Cli::Trace { target, output, pushbuffer, program } => {
+        Cli::Trace { target, output, summary: true, program, .. } => {
+            summary::run(Launcher::new(&target)?, output.as_deref(), &program)
+        }
+        Cli::Trace { target, output, pushbuffer, program, .. } => {
             let mut launcher = Launcher::new(&target)?;
             if pushbuffer {
                 launcher.record_command_stream(output.as_deref())?;

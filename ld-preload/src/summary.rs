@@ -1,17 +1,22 @@
-//! Adds up a timeline's spans by name.
+//! `ferrule trace --summary`: adds up a timeline's spans by name.
 
 use std::collections::HashMap;
 use std::fmt::Write;
-use std::io::BufRead;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Write as _};
+use std::path::Path;
+use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
+use crate::launch::Launcher;
+use crate::{Program, supervise};
+
 /// Each table shows its longest rows, and one for the rest.
 const ROWS: usize = 20;
 /// Each with the category of its spans.
-const TABLES: [(&str, &str); 3] =
-    [("Kernel", "kernel"), ("Copy or fill", "copy"), ("Call", "api")];
+const TABLES: [(&str, &str); 3] = [("Kernel", "kernel"), ("Copy or fill", "copy"), ("Call", "api")];
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -36,8 +41,23 @@ impl Times {
     }
 }
 
+pub fn run(mut launcher: Launcher, output: Option<&Path>, program: &Program) -> Result<ExitCode> {
+    let scratch =
+        tempfile::NamedTempFile::with_prefix("ferrule-trace-").context("cannot make a timeline")?;
+    let path = output.unwrap_or(scratch.path());
+    launcher.record_timeline(path)?;
+    let status = match supervise::run(&mut program.command(&launcher)) {
+        Ok(status) => status,
+        Err(error) => return Ok(program.failure(&error)),
+    };
+    let timeline = File::open(path).with_context(|| format!("cannot read {path:?}"))?;
+    drop(scratch);
+    io::stderr().write_all(of(BufReader::new(timeline))?.as_bytes())?;
+    Ok(supervise::pass_on(status))
+}
+
 /// The driver writes one event a line, so a timeline of any length takes little memory.
-pub fn of(timeline: impl BufRead) -> Result<String> {
+fn of(timeline: impl BufRead) -> Result<String> {
     let mut tables = TABLES.map(|_| HashMap::<String, Times>::new());
     for line in timeline.lines().skip(1) {
         let line = line?;
@@ -69,7 +89,10 @@ fn table(title: &str, rows: HashMap<String, Times>) -> String {
     for (name, Times { count, total, longest }) in rows {
         let (share, mean, total) = (100.0 * total / whole, total / count as f64, total / 1e3);
         let name = name.replace(char::is_control, "?");
-        let _ = writeln!(text, "{share:5.1}% {total:12.3} {count:9} {mean:12.1} {longest:12.1}  {name}");
+        let _ = writeln!(
+            text,
+            "{share:5.1}% {total:12.3} {count:9} {mean:12.1} {longest:12.1}  {name}"
+        );
     }
     text
 }
@@ -86,9 +109,9 @@ mod tests {
         events.push(r#"{"cat":"kernel","name":"never ended"}"#.into());
         let timeline = format!("{{\"traceEvents\":[\n{}\n]}}\n", events.join(",\n"));
         let text = of(timeline.as_bytes()).unwrap();
-        let rows = Vec::from_iter(text.lines().skip(2).map(|row| {
-            Vec::from_iter(row.split_whitespace()).join(" ")
-        }));
+        let rows = Vec::from_iter(
+            text.lines().skip(2).map(|row| Vec::from_iter(row.split_whitespace()).join(" ")),
+        );
         assert_eq!(rows[..2], ["59.8% 5.979 1 5979.0 5979.0 b?", "40.0% 4.000 2 2000.0 3000.0 a"]);
         assert_eq!(rows[ROWS..], ["0.0% 0.003 3 1.0 1.0 (3 more)"]);
     }

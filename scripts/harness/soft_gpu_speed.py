@@ -1,8 +1,12 @@
-"""Measures the soft GPU on a shared-memory matrix product, with one and two threads in turns."""
+"""Measures the soft GPU with one and two threads, in turns with another build and with the CPU."""
 
 from __future__ import annotations
 
 import argparse
+import contextlib
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
@@ -11,37 +15,95 @@ from harness.bed import Bed, Driver
 from harness.program import Program
 from harness.project import HarnessError
 
-PROGRAM = Program(project.ROOT / "benchmarks" / "soft_gpu.cu", flags=("-ldl",))
-TIME_LIMIT = 120
+KERNELS = Program(project.ROOT / "benchmarks" / "soft_gpu.cu", flags=("-ldl",))
+PROGRAMS = project.ROOT / "benchmarks" / "soft_gpu_programs.py"
+WORKLOADS = ("sgemm", "hgemm", "compile", "resnet", "sph", "llama")
+TIME_LIMIT = 900
+SMALL_RUNS = 15
 
 
-def measure(test_bed: Bed, threads: int) -> list[float]:
-    """Warp instructions a second, the share of a core when idle, and seconds to fill and copy."""
-    outcome = process.run(
-        [*test_bed.launcher(Driver.FERRULE), PROGRAM.build(test_bed.link_folder)],
-        timeout=TIME_LIMIT,
-        env={**test_bed.environment(), "SOFTGPU_THREADS": str(threads)},
-    )
-    if outcome.status != 0:
-        raise HarnessError(f"exit {outcome.ending}\n{outcome.stdout}{outcome.stderr}")
-    return [float(line) for line in outcome.stdout.split()]
+@dataclass(frozen=True)
+class Setup:
+    name: str
+    bed: Bed
+    threads: int
+    device: str = "cuda"
+
+    def run(self, command: Sequence[str | Path]) -> process.Outcome:
+        launcher = self.bed.launcher(Driver.FERRULE) if self.device == "cuda" else []
+        variables = {**self.bed.environment(), "SOFTGPU_THREADS": str(self.threads)}
+        outcome = process.run([*launcher, *command], timeout=TIME_LIMIT, env=variables)
+        if outcome.status != 0:
+            raise HarnessError(f"exit {outcome.ending}\n{outcome.stdout}{outcome.stderr}")
+        return outcome
+
+
+def measure_kernels(setup: Setup) -> dict[str, float]:
+    program = KERNELS.build(setup.bed.link_folder)
+    rate, processor_rate, idle, fill, copy = map(float, setup.run([program]).stdout.split())
+    small = median(setup.run([program, "small"]).seconds for _ in range(SMALL_RUNS))
+    return {
+        "million warp instructions a second": rate / 1e6,
+        "the same, of processor time": processor_rate / 1e6,
+        "idle, percent of a core": idle * 100,
+        "fill of 256 MiB, processor's ms": fill * 1e3,
+        "copy of 256 MiB, processor's ms": copy * 1e3,
+        "one small kernel, start to exit, ms": small * 1e3,
+    }
+
+
+def report(name: str, setups: Sequence[Setup], options: argparse.Namespace) -> None:
+    """Prints the medians of one workload, with a column for each setup."""
+    figures: defaultdict[tuple[str, Setup], list[float]] = defaultdict(list)
+    digests: defaultdict[Setup, set[str]] = defaultdict(set)
+    for setup in [*setups] * options.rounds:
+        if name != "kernels":
+            printed = setup.run([options.python, PROGRAMS, name, setup.device]).stdout
+            seconds, used, digest = printed.splitlines()[-1].split()
+            figures[f"{name}, seconds", setup].append(float(seconds))
+            figures[f"{name}, processor's seconds", setup].append(float(used))
+            digests[setup].add(digest)
+        elif setup.device == "cuda":
+            for row, value in measure_kernels(setup).items():
+                figures[row, setup].append(value)
+    for row in dict.fromkeys(row for row, _ in figures):
+        cells = (figures[row, setup] for setup in setups)
+        print_row(row, [f"{median(values):.3g}" if values else "" for values in cells])
+    if digests:
+        found = (digests[setup] for setup in setups)
+        print_row(f"{name}, digest", [min(it) if len(it) == 1 else "varies" for it in found])
+
+
+def print_row(title: str, cells: Sequence[str]) -> None:
+    print(f"{title:36}", *(f"{cell:>11}" for cell in cells), flush=True)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="benchmarks/soft-gpu", description=__doc__)
-    parser.add_argument("--from", dest="builds", action="append", type=Path, metavar="FOLDER")
-    parser.add_argument("--rounds", type=int, default=5, choices=range(1, 100), metavar="N")
+    add = parser.add_argument
+    add("workloads", nargs="*", help=f"kernels (the default), or of {', '.join(WORKLOADS)}")
+    add("--python", default="python3", help="one with torch, transformers, warp and gguf")
+    add("--from", dest="builds", action="append", type=Path, metavar="FOLDER")
+    add("--against", type=Path, metavar="FOLDER", help="another build, to run on one thread")
+    add("--rounds", type=int, default=3, choices=range(1, 100), metavar="N")
     parser.set_defaults(gpu="soft", driver="ferrule")
     options = parser.parse_args()
-    with bed.prepare(options) as test_bed:
-        rounds = [[measure(test_bed, n) for n in (1, 2)] for _ in range(options.rounds)]
-    one, two = (median(runs[n][0] for runs in rounds) / 1e6 for n in (0, 1))
-    print(f"one core   {one:6.1f} million warp instructions a second")
-    print(f"two cores  {two:6.1f}, {two / one:.2f} times that")
-    print(f"idle       {median(runs[1][1] for runs in rounds):6.1%} of a core")
-    for name, place in (("fill", 2), ("copy", 3)):
-        milliseconds = 1e3 * median(runs[0][place] for runs in rounds)
-        print(f"{name}       {milliseconds:6.0f} ms of processor time for 256 MiB")
+    if unknown := set(options.workloads) - {"kernels", *WORKLOADS}:
+        parser.error(f"no such workload: {', '.join(sorted(unknown))}")
+    with contextlib.ExitStack() as beds:
+        own = beds.enter_context(bed.prepare(options))
+        setups = [Setup("one core", own, 1), Setup("two cores", own, 2)]
+        if options.against:
+            if not (options.against / "libsoftgpu.so").exists():
+                raise HarnessError(f"{options.against} has no libsoftgpu.so")
+            # An older build may lack a file that no workload uses.
+            options.builds = [options.against, own.folder]
+            setups.append(Setup("other build", beds.enter_context(bed.prepare(options)), 1))
+        if set(options.workloads) - {"kernels"}:
+            setups.append(Setup("CPU alone", own, 1, "cpu"))
+        print_row("", [setup.name for setup in setups])
+        for name in options.workloads or ["kernels"]:
+            report(name, setups, options)
     return 0
 
 

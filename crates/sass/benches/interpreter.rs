@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use cpu_time::ThreadTime;
 use gpu::{AddressSpace, Gpu};
-use sass::{Arch, Cluster, CodeCache, Grid, Turn};
+use sass::{Arch, Caches, Cluster, CodeCache, Grid, Tuning, Turn};
 
 const SIDE: usize = 512;
 /// Each kernel, and the side of its square blocks.
@@ -30,10 +30,11 @@ const KERNELS: [(&str, u32); 8] = [
 /// Runs the grid's blocks over and over for a while. Returns millions of warp instructions a second.
 fn rate(gpu: &Gpu, grid: &Arc<Grid>) -> f64 {
     let (mut cluster, mut executed, start) = (Cluster::default(), 0, ThreadTime::now());
+    let mut caches = Caches::new(&gpu.memory, &gpu.code);
     while start.elapsed() < Duration::from_millis(300) {
         for index in 0..grid.cluster_count() {
             cluster.start(grid, index);
-            while cluster.run(&gpu.memory, &gpu.code, 100_000).unwrap() != Turn::Finished {}
+            while cluster.run(&mut caches, 100_000).unwrap() != Turn::Finished {}
             executed += cluster.executed();
         }
     }
@@ -54,20 +55,25 @@ fn main() {
     let c = gpu.memory.allocate(size_of_val(&a[..]));
     let args = [gpu.memory.upload(&a), gpu.memory.upload(&b), c, SIDE as u64];
 
-    println!("{:20} {:>8} {:>8}  million warp instructions a second", "", "best", "portable");
+    println!(
+        "{:20} {:>8} {:>11} {:>8}  million warp instructions a second",
+        "", "compiled", "interpreted", "portable"
+    );
     for (name, side) in KERNELS.into_iter().filter(|(name, _)| name.contains(&filter)) {
         let blocks = SIDE as u32 / side;
         let grid = Arc::new(gpu.grid(name, [blocks, blocks, 1], [side, side, 1], &args));
-        let [best, portable] = [CodeCache::default(), CodeCache::portable()].map(|code| {
-            gpu.code = code;
-            rate(&gpu, &grid)
-        });
+        let interpreter = CodeCache::new(Tuning { compile_after: None, ..Tuning::default() });
+        let [compiled, interpreted, portable] =
+            [CodeCache::default(), interpreter, CodeCache::portable()].map(|code| {
+                gpu.code = code;
+                rate(&gpu, &grid)
+            });
         if name.starts_with("product") {
             let last_row = &a[a.len() - SIDE..];
             let expected: f32 =
                 last_row.iter().zip(b.chunks(SIDE)).map(|(a, b)| a * b[SIDE - 1]).sum();
             assert_eq!(gpu.memory.view::<f32>(c, a.len()).last(), Some(&expected));
         }
-        println!("{name:20} {best:8.1} {portable:8.1}");
+        println!("{name:20} {compiled:8.1} {interpreted:11.1} {portable:8.1}");
     }
 }

@@ -42,7 +42,7 @@ impl Address {
         let sum = join(r.row(self.low)[lane], r.row(self.high)[lane])
             .wrapping_add(r.pair(self.uniform, 0))
             .wrapping_add_signed(self.offset);
-        if matches!(self.via, Via::Shared | Via::Local) { u64::from(sum as u32) } else { sum }
+        self.via.wrap(sum)
     }
 
     #[inline(always)]

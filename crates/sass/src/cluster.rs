@@ -6,8 +6,8 @@ use std::time::Instant;
 use crate::barrier::{Barrier, NAMED_BARRIERS};
 use crate::code::Fetcher;
 use crate::host::IeeeMode;
-use crate::lanes::LANES;
-use crate::machine::{BlockId, Machine, SharedMemory, TensorMemory};
+use crate::lanes::{LANES, Lanes, each};
+use crate::machine::{BlockId, Machine, SharedMemory, TensorMemory, Tlb};
 use crate::warp::{Status, WARPS_IN_GROUP, Warp};
 use crate::{CodeCache, Event, Fault, FaultKind, Grid, Memory, Observer};
 
@@ -27,9 +27,32 @@ pub enum Turn {
     AwaitingPrerequisites,
 }
 
+/// What a thread remembers from one turn to the next, also of different clusters: the code that it
+/// has fetched and the addresses that it has translated. It sees no later change to either.
+pub struct Caches<'a> {
+    memory: &'a dyn Memory,
+    code: Fetcher<'a>,
+    tlb: Tlb,
+    _ieee: IeeeMode,
+}
+
+impl<'a> Caches<'a> {
+    /// Until it is dropped, this thread's arithmetic follows IEEE 754.
+    pub fn new(memory: &'a dyn Memory, code: &'a CodeCache) -> Self {
+        Self {
+            memory,
+            code: Fetcher::new(code, memory),
+            tlb: Tlb::default(),
+            _ieee: IeeeMode::enter(),
+        }
+    }
+}
+
 struct Block {
     id: BlockId,
     barriers: [Barrier; NAMED_BARRIERS],
+    /// A bit for each barrier that some warp has reached.
+    awaited: u32,
     live_warps: u32,
     /// Whether it has allowed dependent grids to start, which exiting also does.
     has_triggered: bool,
@@ -43,6 +66,7 @@ impl Block {
             Status::AtBarrier => {
                 let barrier = warp.arrival.barrier;
                 self.barriers[barrier].arrive(&warp.arrival, warp.flow.alive);
+                self.awaited |= 1 << barrier;
                 warp.arrival.votes = 0;
                 if !warp.arrival.waits {
                     warp.flow.pass_block_barrier();
@@ -53,7 +77,7 @@ impl Block {
             Status::Exited => {
                 self.live_warps -= 1;
                 self.has_triggered |= self.live_warps == 0;
-                (0..NAMED_BARRIERS).for_each(|barrier| self.try_open(barrier, warps, machine));
+                each(self.awaited).for_each(|barrier| self.try_open(barrier, warps, machine));
             }
             Status::Triggering => (self.has_triggered, warp.status) = (true, Status::Ready),
             _ => {}
@@ -65,6 +89,7 @@ impl Block {
         else {
             return;
         };
+        self.awaited &= !(1 << barrier);
         let mut passed = 0;
         for warp in warps {
             if warp.status == Status::AtBarrier && warp.arrival.barrier == barrier {
@@ -88,6 +113,7 @@ pub struct Cluster {
     shared: SharedMemory,
     /// Of each block, then spare ones.
     tensor: Vec<TensorMemory>,
+    slots: Vec<Lanes>,
     cancelled: u64,
     next_warp: usize,
     executed: u64,
@@ -106,7 +132,7 @@ impl Cluster {
             let serial = index * u64::from(size) + u64::from(rank);
             let id = BlockId { index: grid.block_at(index, rank), rank, sm: grid.sm_of(serial) };
             let live_warps = self.block_warps as u32;
-            Block { id, barriers: Default::default(), live_warps, has_triggered: false }
+            Block { id, barriers: Default::default(), awaited: 0, live_warps, has_triggered: false }
         }));
         let count = self.blocks.len() * self.block_warps;
         self.warps.resize_with(count.max(self.warps.len()), Warp::default);
@@ -133,38 +159,38 @@ impl Cluster {
     }
 
     /// Runs about `budget` warp instructions, sharing them fairly among the warps.
-    pub fn run(
-        &mut self,
-        memory: &dyn Memory,
-        code: &CodeCache,
-        budget: u64,
-    ) -> Result<Turn, Box<Fault>> {
-        self.run_with(memory, code, budget, None)
+    pub fn run(&mut self, caches: &mut Caches, budget: u64) -> Result<Turn, Box<Fault>> {
+        self.run_with(caches, budget, None)
     }
 
     /// Like [`Self::run`], but slower, and `observer` sees all that happens.
     pub fn run_observed(
         &mut self,
-        memory: &dyn Memory,
-        code: &CodeCache,
+        caches: &mut Caches,
         budget: u64,
         observer: &mut dyn Observer,
     ) -> Result<Turn, Box<Fault>> {
-        self.run_with(memory, code, budget, Some(observer))
+        self.run_with(caches, budget, Some(observer))
     }
 
     fn run_with<'a>(
         &'a mut self,
-        memory: &'a dyn Memory,
-        code: &CodeCache,
+        caches: &'a mut Caches,
         budget: u64,
         observer: Option<&'a mut dyn Observer>,
     ) -> Result<Turn, Box<Fault>> {
         let Some(grid) = &self.grid else { return Ok(Turn::Finished) };
-        let _ieee = IeeeMode::enter();
+        let Caches { memory, code, tlb, .. } = caches;
         let (shared, tensor) = (&mut self.shared, &mut self.tensor[..self.blocks.len()]);
-        let mut machine = Machine::new(grid, memory, shared, tensor, &mut self.cancelled, observer);
-        let mut code = Fetcher::new(code, grid.arch(), memory);
+        let mut machine = Machine::new(
+            grid,
+            (*memory, tlb),
+            &mut self.slots,
+            shared,
+            tensor,
+            &mut self.cancelled,
+            observer,
+        );
         let warps = &mut self.warps[..self.blocks.len() * self.block_warps];
         let limit = self.executed.saturating_add(budget);
         // Warps visited since one last did anything but wait.
@@ -181,10 +207,10 @@ impl Cluster {
             }
             let rank = index / self.block_warps;
             let block = &mut self.blocks[rank];
-            machine.block = block.id;
+            machine.enter(block.id);
             self.executed += match machine.is_observed() {
-                true => warps[index].run::<true>(&mut machine, &mut code)?,
-                false => warps[index].run::<false>(&mut machine, &mut code)?,
+                true => warps[index].run::<true>(&mut machine, code)?,
+                false => warps[index].run::<false>(&mut machine, code)?,
             };
             if !matches!(warps[index].status, Status::Polling | Status::Asleep { .. }) {
                 idle = 0;
@@ -199,6 +225,9 @@ impl Cluster {
                     &machine,
                     "EXIT",
                 ));
+            }
+            if block.live_warps == 0 && self.blocks.iter().all(|block| block.live_warps == 0) {
+                return Ok(Turn::Finished);
             }
             if triggers && self.blocks.iter().all(|block| block.has_triggered) {
                 return Ok(Turn::Triggered);
@@ -219,6 +248,7 @@ impl Cluster {
     }
 }
 
+#[inline(always)]
 fn can_run(grid: &Grid, warps: &[Warp], index: usize) -> bool {
     let warp = &warps[index];
     match warp.status {

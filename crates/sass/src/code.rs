@@ -1,16 +1,19 @@
-//! Decoded code, by GPU address.
+//! Decoded and compiled code, by GPU address.
 //!
-//! Code is copied from memory a page at a time, and each basic block is decoded when it first runs.
-//! Like a real instruction cache, a page goes stale until the cache is invalidated.
+//! Code is copied from memory a page at a time. Each instruction is decoded when it first runs, and
+//! compiled with those that follow it once it has run often. Like a real instruction cache, a page goes
+//! stale until the cache is invalidated.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::RwLock;
 
+use crate::compile::{Compiler, Fragment};
 use crate::decode::Arch;
 use crate::fault::FaultKind;
+use crate::grid::Grid;
 use crate::host::Simd;
 use crate::inst::INSTRUCTION_BYTES;
 use crate::memory::{Access, Memory};
@@ -18,6 +21,26 @@ use crate::semantics::Instruction;
 
 const PAGE_BYTES: u64 = 4096;
 const PAGE_INSTRUCTIONS: usize = (PAGE_BYTES / INSTRUCTION_BYTES) as usize;
+/// About what a page takes once all of it is decoded, with a closure for each instruction.
+const DECODED_PAGE_BYTES: usize = size_of::<Page>() + PAGE_INSTRUCTIONS * 256;
+
+/// How a cache runs code. Any choice gives the same results.
+#[derive(Clone, Copy, Debug)]
+pub struct Tuning {
+    pub simd: Simd,
+    /// How often an instruction is interpreted before it is compiled. `None` for always.
+    pub compile_after: Option<u32>,
+    /// When the cache has grown to about this size, it is emptied.
+    pub max_bytes: usize,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        let simd = Simd::available().pop().unwrap_or(Simd::BASELINE);
+        // Compiling an instruction takes about as long as interpreting it this often.
+        Self { simd, compile_after: Some(200), max_bytes: 256 << 20 }
+    }
+}
 
 /// One page of code.
 pub struct Page {
@@ -27,12 +50,17 @@ pub struct Page {
     /// The cache's epoch when `words` last matched memory.
     checked: AtomicU64,
     words: [u128; PAGE_INSTRUCTIONS],
-    /// For each instruction, its block and its place there. A warp may enter a block anywhere.
-    blocks: [OnceLock<(Block, usize)>; PAGE_INSTRUCTIONS],
+    instructions: [OnceLock<Instruction>; PAGE_INSTRUCTIONS],
+    /// How often each has been interpreted. Threads may lose each other's counts.
+    runs: [AtomicU32; PAGE_INSTRUCTIONS],
+    /// The fragment that starts with each, if one can: for all lanes, and for some.
+    fragments: [[OnceLock<Option<Box<Fragment>>>; PAGE_INSTRUCTIONS]; 2],
 }
 
-/// Instructions that run one after another. Only the last can be a jump.
-type Block = Arc<[Instruction]>;
+#[inline(always)]
+fn index_in_page(pc: u64) -> usize {
+    (pc / INSTRUCTION_BYTES) as usize % PAGE_INSTRUCTIONS
+}
 
 impl Page {
     #[inline(always)]
@@ -40,54 +68,85 @@ impl Page {
         pc.wrapping_sub(self.base) < PAGE_BYTES
     }
 
-    /// The instructions from `pc`, which lies in this page, to the end of their block.
+    /// The instruction at `pc`, which lies in this page.
     #[inline(always)]
-    pub fn block(&self, pc: u64) -> &[Instruction] {
-        let index = (pc / INSTRUCTION_BYTES) as usize % PAGE_INSTRUCTIONS;
-        let (block, start) = self.blocks[index].get().unwrap_or_else(|| self.build_block(index));
-        &block[*start..]
+    pub fn instruction(&self, pc: u64) -> &Instruction {
+        let index = index_in_page(pc);
+        self.instructions[index]
+            .get_or_init(move || Instruction::build(self.arch, self.words[index], pc, self.simd))
     }
 
-    /// Builds the block that starts at `first`. It also ends with the page, or where a known one starts.
-    #[cold]
-    fn build_block(&self, first: usize) -> &(Block, usize) {
-        let mut block = Vec::new();
-        for index in first..PAGE_INSTRUCTIONS {
-            let pc = self.base + index as u64 * INSTRUCTION_BYTES;
-            let instruction = Instruction::build(self.arch, self.words[index], pc, self.simd);
-            let is_last = instruction.ends_block
-                || self.blocks.get(index + 1).is_some_and(|next| next.get().is_some());
-            block.push(instruction);
-            if is_last {
-                break;
-            }
+    /// The fragment that starts at `pc`, if that is hot. Otherwise this counts as a run.
+    #[inline(always)]
+    pub fn fragment(&self, cache: &CodeCache, pc: u64, is_partial: bool) -> Option<&Fragment> {
+        let index = index_in_page(pc);
+        let fragment = &self.fragments[usize::from(is_partial)][index];
+        if let Some(known) = fragment.get() {
+            return known.as_deref();
         }
-        let block = Block::from(block);
-        // Another thread may have built the same instructions meanwhile. Either copy will do.
-        let entry =
-            |place: usize| self.blocks[first + place].get_or_init(|| (Arc::clone(&block), place));
-        (1..block.len()).for_each(|place| _ = entry(place));
-        entry(0)
+        let runs = self.runs[index].load(Ordering::Relaxed);
+        if runs < cache.tuning.compile_after.unwrap_or(0) {
+            self.runs[index].store(runs + 1, Ordering::Relaxed);
+            return None;
+        }
+        fragment.get_or_init(move || self.compile(cache, pc, is_partial)).as_deref()
+    }
+
+    fn compile(&self, cache: &CodeCache, pc: u64, is_partial: bool) -> Option<Box<Fragment>> {
+        let rest = (pc..self.base + PAGE_BYTES).step_by(INSTRUCTION_BYTES as usize);
+        let rest = rest.map(|pc| self.instruction(pc));
+        let fragment = cache.compiler.as_ref()?.compile((self.arch, pc), rest, is_partial)?;
+        cache.fragments.fetch_add(1, Ordering::Relaxed);
+        cache.grow(fragment.bytes);
+        Some(Box::new(fragment))
     }
 }
 
 /// The instruction cache of one address space, shared by all threads.
 pub struct CodeCache {
-    simd: Simd,
+    tuning: Tuning,
+    compiler: Option<Compiler>,
     epoch: AtomicU64,
     pages: RwLock<HashMap<u64, Arc<Page>>>,
+    /// What has been added since the cache was last emptied.
+    bytes: AtomicUsize,
+    fragments: AtomicU64,
 }
 
 impl Default for CodeCache {
     fn default() -> Self {
-        Self { simd: Simd::detect(), ..Self::portable() }
+        Self::new(Tuning::default())
     }
 }
 
 impl CodeCache {
-    /// A cache whose code uses no optional instructions of the host. It gives the same results.
+    pub fn new(tuning: Tuning) -> Self {
+        let compiler = tuning.compile_after.and_then(|_| Compiler::new(tuning.simd));
+        let (epoch, pages, bytes, fragments) = Default::default();
+        Self { tuning, compiler, epoch, pages, bytes, fragments }
+    }
+
+    /// A cache that only interprets, and uses no optional instructions of the host.
     pub fn portable() -> Self {
-        Self { simd: Simd::BASELINE, epoch: AtomicU64::new(0), pages: RwLock::default() }
+        Self::new(Tuning { simd: Simd::BASELINE, compile_after: None, ..Tuning::default() })
+    }
+
+    /// How many fragments it has compiled in all.
+    pub fn fragments_compiled(&self) -> u64 {
+        self.fragments.load(Ordering::Relaxed)
+    }
+
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> usize {
+        self.bytes.load(Ordering::Relaxed)
+    }
+
+    /// Counts more memory, and drops every page if that is too much. Threads keep those that they run.
+    fn grow(&self, bytes: usize) {
+        if self.bytes.fetch_add(bytes, Ordering::Relaxed) + bytes > self.tuning.max_bytes {
+            self.bytes.store(0, Ordering::Relaxed);
+            self.pages.write().clear();
+        }
     }
 
     /// Makes later turns see the code that is in memory now. It is cheap: unchanged pages are
@@ -120,36 +179,40 @@ impl CodeCache {
         let page = Arc::new(Page {
             base,
             arch,
-            simd: self.simd,
+            simd: self.tuning.simd,
             checked: AtomicU64::new(epoch),
             words,
-            blocks: [const { OnceLock::new() }; PAGE_INSTRUCTIONS],
+            instructions: [const { OnceLock::new() }; _],
+            runs: [const { AtomicU32::new(0) }; _],
+            fragments: [const { [const { OnceLock::new() }; _] }; _],
         });
+        self.grow(DECODED_PAGE_BYTES);
         self.pages.write().insert(base, Arc::clone(&page));
         Ok(page)
     }
 }
 
-/// The pages that one turn has used, so that jumps take no lock.
+const RECENT_PAGES: usize = 64;
+
+/// The pages that a thread has lately used, so that jumps take no lock.
 pub struct Fetcher<'a> {
-    cache: &'a CodeCache,
-    arch: Arch,
+    pub cache: &'a CodeCache,
     memory: &'a dyn Memory,
-    recent: [Option<Arc<Page>>; 32],
+    recent: [Option<Arc<Page>>; RECENT_PAGES],
 }
 
 impl<'a> Fetcher<'a> {
-    pub fn new(cache: &'a CodeCache, arch: Arch, memory: &'a dyn Memory) -> Self {
-        Self { cache, arch, memory, recent: Default::default() }
+    pub fn new(cache: &'a CodeCache, memory: &'a dyn Memory) -> Self {
+        Self { cache, memory, recent: [const { None }; _] }
     }
 
     /// The page that holds `pc`.
     #[inline(always)]
-    pub fn page(&mut self, pc: u64) -> Result<&Page, FaultKind> {
-        let slot = &mut self.recent[(pc / PAGE_BYTES) as usize % 32];
-        Ok(match slot.take().filter(|page| page.contains(pc)) {
-            Some(page) => slot.insert(page),
-            None => slot.insert(self.cache.page(self.arch, self.memory, pc)?),
-        })
+    pub fn page(&mut self, grid: &Grid, pc: u64) -> Result<&Page, FaultKind> {
+        let slot = &mut self.recent[(pc / PAGE_BYTES) as usize % RECENT_PAGES];
+        if !slot.as_ref().is_some_and(|page| page.contains(pc)) {
+            *slot = Some(self.cache.page(grid.arch(), self.memory, pc)?);
+        }
+        Ok(slot.as_ref().expect("it has just been filled"))
     }
 }

@@ -4,6 +4,7 @@
 //! or waiting for other lanes. The running group changes only when it waits, exits or yields. The
 //! compiler relies on that, since all groups share the uniform registers.
 
+use crate::host::{HostVector, Portable, is_clear};
 use crate::lanes::{LANES, Lanes, Mask, each, fill, first, has, partition, union};
 
 /// Convergence barriers of a warp: B0 to B15.
@@ -87,6 +88,7 @@ impl Convergence {
         self.suspended.clear();
     }
 
+    #[inline(always)]
     fn park(&mut self, lanes: Mask, pc: u64, wait: Wait) {
         self.active &= !lanes;
         self.parked.push(Group { pc, lanes, wait });
@@ -124,9 +126,12 @@ impl Convergence {
 
     /// BSSY: `lanes` will meet again at `barrier`.
     #[inline(always)]
-    pub fn open_barrier(&mut self, barrier: usize, lanes: Mask) {
+    pub fn open_barrier<V: HostVector>(&mut self, barrier: usize, lanes: Mask) {
         let views = &mut self.barriers[barrier];
-        *views = lanes!(|lane| if has(lanes, lane) { lanes } else { views[lane] });
+        for at in 0..LANES / V::WORDS {
+            let own = lanes >> (at * V::WORDS);
+            V::load(&views.0, at).keep(!own).or(V::splat(lanes).keep(own)).store(&mut views.0, at);
+        }
     }
 
     /// BREAK: nobody waits for `lanes` at `barrier` any more.
@@ -147,23 +152,30 @@ impl Convergence {
 
     /// Whether `lanes` are the whole running group, and include everyone whom their `masks` name.
     #[inline(always)]
-    fn all_present(&self, lanes: Mask, masks: &Lanes) -> bool {
-        let wanted = || union(|lane| masks[lane] & fill(has(lanes, lane)));
-        lanes == self.alive || lanes == self.active && wanted() & self.alive & !lanes == 0
+    fn all_present<V: HostVector>(&self, lanes: Mask, masks: &Lanes) -> bool {
+        let absent = V::splat(self.alive & !lanes);
+        lanes == self.alive
+            || lanes == self.active
+                && is_clear(lanes, inlined!(|at| V::load(&masks.0, at).and(absent)))
     }
 
     /// BSYNC: `lanes` wait for the other members of `barrier`.
     #[inline(always)]
-    pub fn reconverge(&mut self, barrier: usize, lanes: Mask) {
-        if !self.all_present(lanes, &self.barriers[barrier]) {
-            self.wait_at_barrier(barrier, lanes);
+    pub fn reconverge<V: HostVector>(&mut self, barrier: usize, lanes: Mask) {
+        let views = &self.barriers[barrier];
+        if self.all_present::<V>(lanes, views) {
+            return;
         }
-    }
-
-    fn wait_at_barrier(&mut self, barrier: usize, lanes: Mask) {
-        let views = self.barriers[barrier];
-        for (members, lanes) in partition(lanes, |lane| views[lane]) {
+        let members = views[first(lanes)];
+        if lanes != 0
+            && is_clear(lanes, inlined!(|at| V::load(&views.0, at).minus(V::splat(members))))
+        {
             self.park(lanes, self.pc, Wait::Reconverge { barrier, members });
+        } else {
+            let views = *views;
+            for (members, lanes) in partition(lanes, |lane| views[lane]) {
+                self.park(lanes, self.pc, Wait::Reconverge { barrier, members });
+            }
         }
         (self.yielded, self.yields) = (0, 0);
     }
@@ -171,7 +183,7 @@ impl Convergence {
     /// WARPSYNC: each of `lanes` waits for the lanes in its mask.
     pub fn synchronise(&mut self, lanes: Mask, masks: &Lanes, mode: SyncMode) {
         let one_mask = || union(|l| (masks[l] ^ masks[first(lanes)]) & fill(has(lanes, l))) == 0;
-        if self.all_present(lanes, masks) && (mode == SyncMode::Plain || one_mask()) {
+        if self.all_present::<Portable>(lanes, masks) && (mode == SyncMode::Plain || one_mask()) {
             return;
         }
         for (members, lanes) in partition(lanes, |lane| masks[lane]) {
@@ -179,13 +191,21 @@ impl Convergence {
         }
     }
 
-    /// BAR: `lanes` wait until [`Self::pass_block_barrier`].
-    pub fn wait_for_block(&mut self, lanes: Mask) {
-        self.park(lanes, self.pc, Wait::BlockBarrier);
+    /// BAR: `lanes` wait until [`Self::pass_block_barrier`]. Returns whether they are the whole warp,
+    /// which then stays the running group.
+    #[inline(always)]
+    pub fn wait_for_block(&mut self, lanes: Mask) -> bool {
+        if lanes != self.alive {
+            self.park(lanes, self.pc, Wait::BlockBarrier);
+        }
+        lanes == self.alive
     }
 
+    #[inline(always)]
     pub fn pass_block_barrier(&mut self) {
-        self.wake(Wait::BlockBarrier);
+        if !self.parked.is_empty() {
+            self.wake(Wait::BlockBarrier);
+        }
     }
 
     /// YIELD: lets other groups run, and returns whether there is one. Lanes that keep yielding may
@@ -206,14 +226,28 @@ impl Convergence {
     }
 
     /// Picks a group to run, when none is running.
+    #[inline(always)]
     pub fn schedule(&mut self) -> Result<(), Stall> {
-        if self.alive == 0 {
-            return Err(Stall::Exited);
+        match self.parked[..] {
+            _ if self.alive == 0 => Err(Stall::Exited),
+            // The two sides of a branch meet again.
+            [Group { pc, lanes, wait: wait @ Wait::Reconverge { members, .. } }, other]
+                if (other.pc, other.wait) == (pc, wait) && members == lanes | other.lanes =>
+            {
+                self.parked.clear();
+                (self.pc, self.active) = (pc, members);
+                Ok(())
+            }
+            _ => self.schedule_any(),
         }
+    }
+
+    fn schedule_any(&mut self) -> Result<(), Stall> {
         self.wake_complete(0);
         loop {
             if let Some(index) = self.parked.iter().position(|group| group.wait == Wait::Turn) {
-                let group = self.parked.remove(index);
+                let group = self.parked[index];
+                self.remove(index);
                 (self.pc, self.active) = (group.pc, group.lanes);
                 return Ok(());
             }
@@ -227,21 +261,32 @@ impl Convergence {
         }
     }
 
+    /// Keeps the order of the others. There are too few to be worth a call of `memmove`.
+    #[inline(always)]
+    fn remove(&mut self, index: usize) {
+        (index + 1..self.parked.len()).for_each(|later| self.parked.swap(later - 1, later));
+        self.parked.pop();
+    }
+
+    #[inline(always)]
     fn waiting(&self, wait: Wait) -> Mask {
         self.parked.iter().filter(|group| group.wait == wait).fold(0, |all, g| all | g.lanes)
     }
 
     /// Wakes the groups whose members have all come. A BSYNC does not wait for `excused` lanes.
     fn wake_complete(&mut self, excused: Mask) {
-        while let Some(wait) = self.parked.iter().map(|group| group.wait).find(|&wait| {
+        let mut index = 0;
+        while let Some(&Group { wait, .. }) = self.parked.get(index) {
+            index += 1;
             let needed = match wait {
                 Wait::Reconverge { members, .. } => members & !excused,
                 Wait::Sync { members, .. } => members,
-                Wait::Turn | Wait::BlockBarrier => return false,
+                Wait::Turn | Wait::BlockBarrier => continue,
             };
-            needed & self.alive & !self.waiting(wait) == 0
-        }) {
-            self.wake(wait);
+            if needed & self.alive & !self.waiting(wait) == 0 {
+                self.wake(wait);
+                index = 0;
+            }
         }
     }
 
@@ -250,8 +295,12 @@ impl Convergence {
         let collective = matches!(wait, Wait::Sync { mode: SyncMode::Collective, .. });
         let woken = self.waiting(wait);
         while let Some(pc) = self.parked.iter().find(|g| g.wait == wait).map(|group| group.pc) {
-            let together = |group: &mut Group| group.wait == wait && (collective || group.pc == pc);
-            let lanes = self.parked.extract_if(.., together).fold(0, |all, g| all | g.lanes);
+            let mut lanes = 0;
+            self.parked.retain(|group| {
+                let joins = group.wait == wait && (collective || group.pc == pc);
+                lanes |= group.lanes & fill(joins);
+                !joins
+            });
             self.parked.push(Group { pc, lanes, wait: Wait::Turn });
         }
         if let Wait::Reconverge { barrier, members } = wait {

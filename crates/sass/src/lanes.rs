@@ -18,6 +18,16 @@ pub const ALL: Mask = !0;
 #[repr(C, align(64))]
 pub struct Lanes(pub [u32; LANES]);
 
+/// Each lane's own number.
+pub static LANE_NUMBERS: Lanes = {
+    let (mut numbers, mut lane) = ([0; _], 0);
+    while lane < LANES {
+        numbers[lane] = lane as u32;
+        lane += 1;
+    }
+    Lanes(numbers)
+};
+
 impl Deref for Lanes {
     type Target = [u32; LANES];
 
@@ -44,6 +54,11 @@ impl Lanes {
     pub fn from_fn(value: impl Fn(usize) -> u32) -> Self {
         Self(per_lane(value))
     }
+
+    #[inline(always)]
+    pub fn map_lanes(self, change: impl Fn(u32) -> u32) -> Self {
+        lanes!(|lane| change(self[lane]))
+    }
 }
 
 /// Like `array::from_fn`, but certain to be inlined into code compiled for wider vectors.
@@ -69,10 +84,7 @@ pub fn union(value: impl Fn(usize) -> u32) -> u32 {
 /// The lanes for which `test` holds.
 #[inline(always)]
 pub fn mask_of(test: impl Fn(usize) -> bool) -> Mask {
-    union(
-        #[inline(always)]
-        |lane| fill(test(lane)) & (1 << lane),
-    )
+    crate::host::signs(&lanes!(|lane| fill(test(lane))))
 }
 
 /// Whether `lane` is in `mask`.

@@ -1,16 +1,16 @@
-//! A decoder and interpreter for NVIDIA's machine code.
+//! A decoder, interpreter and compiler for NVIDIA's machine code.
 //!
 //! The caller describes a launch as a [`Grid`], supplies its address space as a [`Memory`] with a
 //! [`CodeCache`], and runs each [`Cluster`] of the grid in turns, on any threads it likes:
 //!
 //! ```no_run
 //! # use std::sync::Arc;
-//! # use sass::{Cluster, CodeCache, Fault, Grid, Memory, Turn};
+//! # use sass::{Caches, Cluster, CodeCache, Fault, Grid, Memory, Turn};
 //! # fn launch(grid: Arc<Grid>, memory: &dyn Memory, code: &CodeCache) -> Result<(), Box<Fault>> {
-//! let mut cluster = Cluster::default();
+//! let (mut cluster, mut caches) = (Cluster::default(), Caches::new(memory, code));
 //! for index in 0..grid.cluster_count() {
 //!     cluster.start(&grid, index);
-//!     while cluster.run(memory, code, 100_000)? != Turn::Finished {}
+//!     while cluster.run(&mut caches, 100_000)? != Turn::Finished {}
 //! }
 //! # Ok(()) }
 //! ```
@@ -27,6 +27,7 @@ mod address;
 mod barrier;
 mod cluster;
 mod code;
+mod compile;
 mod convergence;
 mod decode;
 mod fault;
@@ -45,11 +46,12 @@ mod semantics;
 mod texture;
 mod warp;
 
-pub use cluster::{Cluster, Turn};
-pub use code::CodeCache;
+pub use cluster::{Caches, Cluster, Turn};
+pub use code::{CodeCache, Tuning};
 pub use decode::{Arch, Unsupported, decode};
 pub use fault::{Fault, FaultKind, Space};
 pub use grid::{CONSTANT_BANKS, DescriptorPool, Grid};
+pub use host::Simd;
 pub use inst::{Inst, MemoryOrder, Scope};
 pub use machine::SHARED_OFFSET_BITS;
 pub use memory::{Access, Memory, MemoryFault, Message, Span};

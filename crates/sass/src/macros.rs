@@ -40,3 +40,14 @@ macro_rules! compute {
         })
     };
 }
+
+/// Like [`compute`], for a body that suits any `RegisterFile`. Such an instruction can be compiled.
+macro_rules! compilable {
+    ($builder:expr, |$registers:ident| $body:expr) => {{
+        if let Some(mut tracer) = $builder.trace() {
+            let $registers = &mut tracer;
+            $body;
+        }
+        compute!($builder, |$registers| $body)
+    }};
+}

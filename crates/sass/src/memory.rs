@@ -1,8 +1,8 @@
 //! Global memory, as the interpreter sees it.
 //!
 //! The owner of the address space implements [`Memory`]. The interpreter remembers the spans it is
-//! given only until [`Cluster::run`](crate::Cluster::run) returns, so mappings may change between
-//! turns without notice.
+//! given only until [`Cluster::run`](crate::Cluster::run) returns, or in [`Caches`](crate::Caches).
+//! So mappings may change between turns without notice.
 
 use crate::semantics::Operation;
 
@@ -63,7 +63,8 @@ pub struct Message {
 /// # Safety
 ///
 /// A span returned by `translate` must contain the address asked for, and its host memory must
-/// stay valid for that kind of access until the `Cluster::run` call that asked has returned.
+/// stay valid for that kind of access for as long as `self` stays borrowed by the turn or the
+/// [`Caches`](crate::Caches) that asked.
 pub unsafe trait Memory {
     /// Finds the span around `address`, all of which allows `access`.
     fn translate(&self, address: u64, access: Access) -> Result<Span, MemoryFault>;

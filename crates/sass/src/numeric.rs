@@ -193,15 +193,11 @@ pub fn add_to_odd(a: f64, b: f64, rounding: Rounding) -> f64 {
     f64::from_bits((sum.to_bits() - u64::from(overshot)) | u64::from(inexact))
 }
 
-/// [`add_to_odd`] in singles, which hold enough to round to a half.
+/// The sum of the products of two words' signed halves.
 #[inline(always)]
-pub fn add_singles_to_odd(a: f32, b: f32) -> f32 {
-    let sum = a + b;
-    let b_part = sum - a;
-    let error = (a - (sum - b_part)) + (b - b_part);
-    let inexact = error.abs() > 0.0;
-    let overshot = inexact & (error.is_sign_negative() != sum.is_sign_negative());
-    f32::from_bits((sum.to_bits() - u32::from(overshot)) | u32::from(inexact))
+pub fn dot_halves(a: u32, b: u32) -> u32 {
+    let product = |at: u32| i32::from((a >> at) as i16) * i32::from((b >> at) as i16);
+    product(0).wrapping_add(product(u16::BITS)) as u32
 }
 
 /// An integer of up to 64 bits, rounded to odd.

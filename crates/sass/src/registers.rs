@@ -6,10 +6,10 @@
 
 use crate::inst::{Operand, Predicate, Register, Sign, UNIFORM_REGISTERS, Value};
 use crate::lanes::{ALL, LANES, Lanes, Mask, fill, has, high, join, per_lane};
-use crate::operations::Pairs;
+use crate::operations::{Bits, Pairs, Vector};
 
 /// A row of the register file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Reg(u16);
 
 impl Reg {
@@ -22,7 +22,11 @@ impl Reg {
     /// The first of the rows that hold values derived from an instruction's operands while it runs.
     pub const SCRATCH: Self = Self(4);
     pub const SCRATCH_ROWS: usize = 3;
-    const FIRST_UNIFORM: u16 = Self::SCRATCH.0 + Self::SCRATCH_ROWS as u16;
+    /// The three rows that hold `threadIdx`.
+    pub const THREAD_INDEX: Self = Self(Self::SCRATCH.0 + Self::SCRATCH_ROWS as u16);
+    /// The row that holds each lane's number.
+    pub const LANE: Self = Self(Self::THREAD_INDEX.0 + 3);
+    const FIRST_UNIFORM: u16 = Self::LANE.0 + 1;
     const FIRST_GENERAL: u16 = Self::FIRST_UNIFORM + UNIFORM_REGISTERS as u16;
 
     pub fn general(number: u32) -> Self {
@@ -35,6 +39,19 @@ impl Reg {
 
     pub fn destination(register: Register) -> Self {
         if register.is_zero() { Self::DISCARD } else { register.into() }
+    }
+
+    pub fn index(self) -> u16 {
+        self.0
+    }
+
+    /// Whether nothing reads the row once its instruction has ended.
+    pub fn is_scratch(self) -> bool {
+        (Self::DISCARD..Self::THREAD_INDEX).contains(&self)
+    }
+
+    pub fn is_uniform(self) -> bool {
+        (Self::FIRST_UNIFORM..Self::FIRST_GENERAL).contains(&self.0)
     }
 
     /// A later register of a multi-word operand. Every word of RZ is RZ.
@@ -85,13 +102,15 @@ pub struct WideSrc {
 /// A predicate as a source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pred {
-    index: u8,
-    invert: Mask,
+    pub slot: u8,
+    pub invert: Mask,
 }
 
 /// A predicate as a destination.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct PredDst(u8);
+pub struct PredDst {
+    pub slot: u8,
+}
 
 /// The number of PT and UPT.
 pub const TRUE_PREDICATE: u32 = 7;
@@ -103,12 +122,15 @@ fn predicate_slot(number: u32, uniform: bool) -> u8 {
 }
 
 impl Pred {
-    pub const TRUE: Self = Self { index: TRUE_PREDICATE as u8, invert: 0 };
+    pub const TRUE_SLOT: u8 = TRUE_PREDICATE as u8;
+    pub const TRUE: Self = Self { slot: Self::TRUE_SLOT, invert: 0 };
+    /// The lanes that run, for generated code. That discards nothing, so it can borrow this slot.
+    pub const RUNNING: Self = Self { slot: PredDst::DISCARD.slot, invert: 0 };
     pub const FALSE: Self = Self { invert: ALL, ..Self::TRUE };
 
     pub fn new(number: u32, uniform: bool, inverted: bool) -> Self {
-        let index = predicate_slot(number, uniform && number != TRUE_PREDICATE);
-        Self { index, invert: fill(inverted) }
+        let slot = predicate_slot(number, uniform && number != TRUE_PREDICATE);
+        Self { slot, invert: fill(inverted) }
     }
 
     /// `None` if the operand is no predicate.
@@ -120,10 +142,14 @@ impl Pred {
 
 impl PredDst {
     /// PT as a destination. It uses the slot of UPT, which sources never name.
-    pub const DISCARD: Self = Self(FIRST_UNIFORM_PREDICATE + TRUE_PREDICATE as u8);
+    pub const DISCARD: Self = Self { slot: FIRST_UNIFORM_PREDICATE + TRUE_PREDICATE as u8 };
 
     pub fn new(number: u32, uniform: bool) -> Self {
-        Self(predicate_slot(number, uniform || number == TRUE_PREDICATE))
+        Self { slot: predicate_slot(number, uniform || number == TRUE_PREDICATE) }
+    }
+
+    pub fn is_uniform(self) -> bool {
+        self.slot >= FIRST_UNIFORM_PREDICATE
     }
 }
 
@@ -152,6 +178,12 @@ impl Registers {
 
     pub fn resize(&mut self, count: u32) {
         self.rows.resize(usize::from(Reg::general(count).0), Lanes::default());
+    }
+
+    /// All rows, and the predicates, by their indices and slots.
+    #[inline(always)]
+    pub fn storage(&mut self) -> (&mut [Lanes], &mut [Mask; PREDICATE_SLOTS]) {
+        (&mut self.rows, &mut self.predicates)
     }
 
     /// How many registers a thread has.
@@ -183,28 +215,6 @@ impl Registers {
     pub fn get_wide(&self, src: &WideSrc) -> [u64; LANES] {
         let (low, high) = (self.get(&src.low), self.get(&src.high));
         per_lane(|lane| join(low[lane], high[lane]))
-    }
-
-    #[inline(always)]
-    pub fn read(&self, src: &Src) -> Lanes {
-        *self.get(src)
-    }
-
-    #[inline(always)]
-    pub fn read_pairs(&self, src: &WideSrc) -> Pairs {
-        Pairs { low: self.read(&src.low), high: self.read(&src.high) }
-    }
-
-    /// A predicate as a condition of each lane.
-    #[inline(always)]
-    pub fn condition(&self, pred: Pred) -> Lanes {
-        Lanes::condition(self.test(pred))
-    }
-
-    #[inline(always)]
-    pub fn set_pairs(&mut self, dst: Reg, value: Pairs) {
-        self.set(dst, value.low);
-        self.set(dst.plus(1), value.high);
     }
 
     /// One lane of a register pair.
@@ -240,18 +250,18 @@ impl Registers {
 
     #[inline(always)]
     pub fn test(&self, pred: Pred) -> Mask {
-        self.predicates[usize::from(pred.index) % PREDICATE_SLOTS] ^ pred.invert
+        self.predicates[usize::from(pred.slot) % PREDICATE_SLOTS] ^ pred.invert
     }
 
     #[inline(always)]
     pub fn set_pred(&mut self, dst: PredDst, value: Mask) {
-        let slot = &mut self.predicates[usize::from(dst.0) % PREDICATE_SLOTS];
+        let slot = &mut self.predicates[usize::from(dst.slot) % PREDICATE_SLOTS];
         *slot ^= (*slot ^ value) & self.enabled;
     }
 
     /// Writes a uniform predicate from an instruction that only some lanes execute.
     pub fn set_uniform_pred(&mut self, dst: PredDst, value: bool) {
-        self.predicates[usize::from(dst.0)] = fill(value);
+        self.predicates[usize::from(dst.slot)] = fill(value);
     }
 
     /// Sets `dst` to `op(a)` in each enabled lane.
@@ -281,5 +291,71 @@ impl Registers {
         general.iter().fold(0, |digest: u64, row| {
             digest.rotate_left(7) ^ row.iter().map(|&word| u64::from(word)).sum::<u64>()
         })
+    }
+}
+
+/// Registers as arithmetic sees them: a warp's own, or symbolic ones.
+pub trait RegisterFile {
+    type Lanes: Vector<Mask = Self::Mask>;
+    type Mask: Bits;
+
+    fn splat(&self, value: u32) -> Self::Lanes;
+    fn read(&self, src: &Src) -> Self::Lanes;
+    fn test(&self, pred: Pred) -> Self::Mask;
+
+    /// Writes change only the lanes that execute the instruction.
+    fn set(&mut self, dst: Reg, value: Self::Lanes);
+    fn set_pred(&mut self, dst: PredDst, value: Self::Mask);
+
+    #[inline(always)]
+    fn read_pairs(&self, src: &WideSrc) -> Pairs<Self::Lanes> {
+        Pairs { low: self.read(&src.low), high: self.read(&src.high) }
+    }
+
+    /// A predicate as a condition of each lane.
+    #[inline(always)]
+    fn condition(&self, pred: Pred) -> Self::Lanes {
+        self.lanes_of(self.test(pred))
+    }
+
+    #[inline(always)]
+    fn lanes_of(&self, mask: Self::Mask) -> Self::Lanes {
+        Vector::condition(mask)
+    }
+
+    #[inline(always)]
+    fn set_pairs(&mut self, dst: Reg, value: Pairs<Self::Lanes>) {
+        self.set(dst, value.low);
+        self.set(dst.plus(1), value.high);
+    }
+}
+
+impl RegisterFile for Registers {
+    type Lanes = Lanes;
+    type Mask = Mask;
+
+    #[inline(always)]
+    fn splat(&self, value: u32) -> Lanes {
+        Lanes::splat(value)
+    }
+
+    #[inline(always)]
+    fn read(&self, src: &Src) -> Lanes {
+        *self.get(src)
+    }
+
+    #[inline(always)]
+    fn test(&self, pred: Pred) -> Mask {
+        Registers::test(self, pred)
+    }
+
+    #[inline(always)]
+    fn set(&mut self, dst: Reg, value: Lanes) {
+        Registers::set(self, dst, value);
+    }
+
+    #[inline(always)]
+    fn set_pred(&mut self, dst: PredDst, value: Mask) {
+        Registers::set_pred(self, dst, value);
     }
 }

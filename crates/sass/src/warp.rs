@@ -8,15 +8,16 @@ use std::time::Instant;
 
 use crate::barrier::{Arrival, Tally};
 use crate::code::Fetcher;
+use crate::compile::Extent;
 use crate::convergence::{Convergence, Stall};
 use crate::fault::{Fault, FaultKind};
 use crate::grid::Grid;
 use crate::inst::INSTRUCTION_BYTES;
-use crate::lanes::{ALL, LANES, first};
-use crate::machine::{LocalMemory, Machine};
+use crate::lanes::{ALL, LANE_NUMBERS, LANES, first};
+use crate::machine::{LocalMemory, Machine, Strides};
 use crate::memory::Access;
 use crate::observer::{self, UndefinedRegisters};
-use crate::registers::Registers;
+use crate::registers::{Reg, Registers};
 use crate::semantics::{Flow, LaneFault};
 
 pub const WARPS_IN_GROUP: u32 = 4;
@@ -76,6 +77,7 @@ pub struct Warp {
     pub registers: Registers,
     pub flow: Convergence,
     pub local: LocalMemory,
+    pub strides: Strides,
     pub status: Status,
     /// The warp's place in its block.
     pub index: u32,
@@ -93,6 +95,10 @@ pub struct Warp {
     /// The kinds of access that differ from its last one: all after a barrier, and none if the warp
     /// does not keep in step.
     new_accesses: AccessSet,
+    /// Instructions that its last turn counted, but left for this one.
+    counted_ahead: u64,
+    /// The block's shape that its rows of `threadIdx` are for.
+    block_dim: [u32; 3],
     polls: u32,
     fingerprint: u64,
 }
@@ -101,12 +107,32 @@ impl Warp {
     pub fn start(&mut self, grid: &Grid, index: u32, in_step: bool) {
         let threads = (grid.block_threads() - index * LANES as u32).min(LANES as u32);
         self.registers.reset(grid.registers);
+        if (self.block_dim, self.index) != (grid.block_dim, index) {
+            (self.block_dim, self.index) = (grid.block_dim, index);
+            self.number_threads(grid);
+        }
         self.flow.reset(grid.entry, ALL >> (LANES as u32 - threads));
-        (self.status, self.index, self.cluster_arrivals) = (Status::Ready, index, 0);
+        (self.status, self.cluster_arrivals, self.counted_ahead) = (Status::Ready, 0, 0);
         (self.arrival, self.products) = (Arrival::default(), 0);
         self.undefined.reset();
         self.stack_top = None;
         self.new_accesses = if in_step { AccessSet::ALL } else { AccessSet::NONE };
+    }
+
+    /// Fills the rows of `threadIdx`, counting up from the first lane to spare the divisions.
+    fn number_threads(&mut self, grid: &Grid) {
+        *self.registers.row_mut(Reg::LANE) = LANE_NUMBERS;
+        let (mut thread, [width, height, _]) = (self.thread(grid, 0), grid.block_dim);
+        for lane in 0..LANES {
+            for (axis, index) in thread.into_iter().enumerate() {
+                self.registers.row_mut(Reg::THREAD_INDEX.plus(axis))[lane] = index;
+            }
+            thread = match thread {
+                [x, y, z] if x + 1 < width => [x + 1, y, z],
+                [_, y, z] if y + 1 < height => [0, y + 1, z],
+                [_, _, z] => [0, 0, z + 1],
+            };
+        }
     }
 
     /// Leaves a named barrier. The warps are level there, so the next access need not wait.
@@ -142,15 +168,35 @@ impl Warp {
         self.status == Status::Polling
     }
 
+    /// Notes an `access` that is about to be made. Whether the other warps must catch up first.
+    #[inline(always)]
+    fn must_wait(&mut self, access: AccessSet) -> bool {
+        access.intersects(self.new_accesses)
+            && std::mem::replace(&mut self.new_accesses, access.complement()) != AccessSet::ALL
+    }
+
     /// Runs until the status changes or the turn ends. Returns the instructions executed.
+    #[inline(always)]
     pub fn run<const OBSERVED: bool>(
         &mut self,
         machine: &mut Machine,
         code: &mut Fetcher,
     ) -> Result<u64, Box<Fault>> {
-        let mut executed = 0;
+        let counted = std::mem::take(&mut self.counted_ahead);
+        let executed = self.run_for::<OBSERVED>(SLICE + counted, machine, code)?;
+        Ok(executed.saturating_sub(counted))
+    }
+
+    #[inline(always)]
+    fn run_for<const OBSERVED: bool>(
+        &mut self,
+        slice: u64,
+        machine: &mut Machine,
+        code: &mut Fetcher,
+    ) -> Result<u64, Box<Fault>> {
+        let (mut executed, cache) = (0, code.cache);
         self.status = Status::Ready;
-        while executed < SLICE {
+        while executed < slice {
             if self.flow.active == 0 {
                 match self.flow.schedule() {
                     Ok(()) => {}
@@ -165,7 +211,7 @@ impl Warp {
                 }
             }
             let mut pc = self.flow.pc;
-            let page = match code.page(pc) {
+            let page = match code.page(machine.grid, pc) {
                 Ok(page) if pc.is_multiple_of(INSTRUCTION_BYTES) => page,
                 other => {
                     let kind = other.err().unwrap_or(FaultKind::MisalignedPc { target: pc });
@@ -174,41 +220,68 @@ impl Warp {
                 }
             };
             let (active, allocated) = (self.flow.active, self.registers.count());
-            'group: while page.contains(pc) {
-                for instruction in page.block(pc) {
-                    let here = pc;
-                    // Before the guard, so that a warp that skips a store still waits for those that do not.
-                    if instruction.access.intersects(self.new_accesses) {
-                        let is_first = self.new_accesses == AccessSet::ALL;
-                        self.new_accesses = instruction.access.complement();
-                        if !is_first {
-                            return Ok(executed);
-                        }
+            while page.contains(pc) {
+                if !OBSERVED
+                    && let Some(fragment) = page.fragment(cache, pc, active != ALL)
+                    && fragment.suits(self, machine)
+                {
+                    let Extent { instructions, access, before_access, .. } = fragment.extent;
+                    // Only registers change before the access, so waiting now is as good as waiting
+                    // there. Counting as the interpreter does keeps the warps in the same order.
+                    if self.must_wait(access) {
+                        self.counted_ahead = before_access;
+                        return Ok(executed + before_access);
                     }
-                    pc = pc.wrapping_add(INSTRUCTION_BYTES);
-                    self.flow.pc = pc;
-                    executed += 1;
-                    let enabled =
-                        self.registers.test(instruction.guard) & (active | instruction.widen);
-                    if enabled == 0 && (!OBSERVED || instruction.registers > allocated) {
-                        continue;
+                    // SAFETY: the fragment suits them.
+                    if let Err(fault) = unsafe { fragment.run(self, machine) } {
+                        let here = self.flow.pc - INSTRUCTION_BYTES;
+                        return Err(self.locate(
+                            *fault,
+                            machine,
+                            here,
+                            page.instruction(here).name,
+                        ));
                     }
-                    self.registers.enabled = enabled;
-                    let outcome = if instruction.registers > allocated {
-                        let register = instruction.registers - 1;
-                        Err(FaultKind::RegisterOutOfRange { register }.in_lane(first(active)))
-                    } else if OBSERVED {
-                        observer::step(self, machine, instruction, here)
-                    } else {
-                        (instruction.semantics)(self, machine)
-                    };
-                    match outcome {
-                        Ok(Flow::Next) => {}
-                        Ok(Flow::Jump) => break 'group,
-                        Ok(Flow::Pause) => return Ok(executed),
-                        Err(fault) => {
-                            return Err(self.locate(*fault, machine, here, instruction.name));
-                        }
+                    pc += instructions * INSTRUCTION_BYTES;
+                    (self.flow.pc, executed) = (pc, executed + instructions);
+                    continue;
+                }
+                let (here, instruction) = (pc, page.instruction(pc));
+                // Before the guard, so that a warp that skips a store still waits for those that do not.
+                if self.must_wait(instruction.access) {
+                    return Ok(executed);
+                }
+                pc = pc.wrapping_add(INSTRUCTION_BYTES);
+                self.flow.pc = pc;
+                executed += 1;
+                let enabled = self.registers.test(instruction.guard) & (active | instruction.widen);
+                if enabled == 0 && (!OBSERVED || instruction.registers > allocated) {
+                    continue;
+                }
+                self.registers.enabled = enabled;
+                let outcome = if instruction.registers > allocated {
+                    let register = instruction.registers - 1;
+                    Err(FaultKind::RegisterOutOfRange { register }.in_lane(first(active)))
+                } else if OBSERVED {
+                    observer::step(self, machine, instruction, here)
+                } else {
+                    (instruction.semantics)(self, machine)
+                };
+                match outcome {
+                    Ok(Flow::Next) => {}
+                    // Mostly the same lanes go on nearby.
+                    Ok(Flow::Jump)
+                        if self.flow.active == active
+                            && self.registers.count() == allocated
+                            && executed < slice
+                            && self.flow.pc.is_multiple_of(INSTRUCTION_BYTES) =>
+                    {
+                        pc = self.flow.pc
+                    }
+                    Ok(Flow::Jump) => break,
+                    Ok(Flow::Pause) => return Ok(executed),
+                    Err(fault) => {
+                        return Err(self.locate(*fault, machine, here, instruction.name));
                     }
                 }
             }

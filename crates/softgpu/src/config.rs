@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 use check_log::{CHECKS_VARIABLE, Check, LOG_VARIABLE, SUPPRESSIONS_VARIABLE};
 use nv_abi::release::RELEASES;
 use nv_chip::{Profile, profile};
+use sass::{Simd, Tuning};
 
 use crate::machine::MAX_GPUS;
 
@@ -77,6 +78,7 @@ pub struct Config {
     pub checks: Vec<Check>,
     pub check_log: Option<PathBuf>,
     pub suppressions: Option<PathBuf>,
+    pub code: Tuning,
     states: Vec<State>,
 }
 
@@ -109,6 +111,7 @@ pub static CONFIG: LazyLock<Config> = LazyLock::new(|| {
             .map_or(Vec::new(), |list| list.split(',').flat_map(checks).collect()),
         check_log: path(LOG_VARIABLE),
         suppressions: path(SUPPRESSIONS_VARIABLE),
+        code: tuning(),
         states: text("SOFTGPU_STATE")
             .map_or(Vec::new(), |list| list.split(',').map(state).collect()),
     }
@@ -126,6 +129,25 @@ fn chip(name: &str) -> &'static Profile {
             Vec::from_iter(profile::ALL.iter().map(|profile| profile.short_name)).join(", ");
         fatal(&format!("SOFTGPU_CHIP has {name:?}; it takes {names}"))
     })
+}
+
+fn tuning() -> Tuning {
+    let mut tuning = Tuning::default();
+    if let Some(name) = text("SOFTGPU_SIMD") {
+        let available = Simd::available();
+        tuning.simd =
+            available.iter().copied().find(|simd| simd.name() == name).unwrap_or_else(|| {
+                let names = Vec::from_iter(available.iter().map(|simd| simd.name())).join(", ");
+                fatal(&format!("SOFTGPU_SIMD is {name:?}; on this processor it takes {names}"))
+            });
+    }
+    match text("SOFTGPU_COMPILE").as_deref() {
+        None | Some("hot") => {}
+        Some("all") => tuning.compile_after = Some(0),
+        Some("none") => tuning.compile_after = None,
+        Some(other) => fatal(&format!("SOFTGPU_COMPILE is {other:?}; it takes hot, all or none")),
+    }
+    tuning
 }
 
 fn state(name: &str) -> State {

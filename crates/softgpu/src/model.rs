@@ -39,7 +39,7 @@ pub struct Shared {
     pub work: Condvar,
     /// Wakes those who wait for the GPU to settle.
     pub settled: Condvar,
-    /// Read-locked by each turn of a kernel.
+    /// Read-locked by each turn of a kernel, and while a piece of a copy moves.
     pub turns: RwLock<()>,
     /// A `vfork` child shares this memory but not the descriptors.
     pub pid: u32,

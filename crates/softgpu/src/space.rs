@@ -9,6 +9,7 @@ use rangemap::{RangeMap, RangeSet};
 use sass::{Access, CodeCache, MemoryFault, Message, Span};
 use zerocopy::{FromBytes, IntoBytes};
 
+use crate::config::CONFIG;
 use crate::memory::{Memory, Place};
 
 /// An access that the MMU refused.
@@ -59,12 +60,18 @@ pub struct Extent {
     _memory: Arc<Memory>,
 }
 
-#[derive(Default)]
 pub struct AddressSpace {
     mappings: RwLock<RangeMap<u64, Mapping>>,
     /// The addresses at which kernels reach the grid scheduler.
     scheduler_windows: RwLock<BTreeSet<u64>>,
     pub code: CodeCache,
+}
+
+impl Default for AddressSpace {
+    fn default() -> Self {
+        let (mappings, scheduler_windows) = Default::default();
+        Self { mappings, scheduler_windows, code: CodeCache::new(CONFIG.code) }
+    }
 }
 
 impl AddressSpace {

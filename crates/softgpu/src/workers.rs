@@ -1,16 +1,16 @@
 //! The threads that play the GPU, one for each core. They are all alike: each steps the front end
-//! under the model's lock, then runs a slice of a kernel outside it.
+//! under the model's lock, then moves pieces of copies and runs a slice of a kernel outside it.
 //!
 //! Nothing tells them of a doorbell, so while there is no work one of them keeps watch, at intervals
 //! that grow with the time since the last activity. The others sleep until it finds work for them.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering;
 use std::sync::{MutexGuard, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 use crate::config::{CONFIG, fatal};
-use crate::gpu::Outcome;
+use crate::gpu::{Outcome, Piece};
 use crate::model::{INSIDE, Model, Shared};
 
 /// For this long after any activity, the watcher does not sleep at all.
@@ -169,22 +169,17 @@ impl Worker {
             model.workers.last_activity = Instant::now();
             model.workers.waits_in_a_row = 0;
         }
+        if !model.hardware.common.pieces.is_empty() {
+            model = self.copy(model);
+        }
         let all_wait = model.workers.waits_in_a_row >= model.hardware.common.grids.round_length();
         let task = if all_wait && !advanced { None } else { model.hardware.common.grids.take() };
         let Some(mut task) = task else {
             return if advanced { self.give_way(model) } else { self.rest(model, all_wait) };
         };
-        model.workers.watcher = None;
-        if model.workers.sleepers != 0 && model.hardware.common.grids.could_use_help() {
-            self.shared.work.notify_one();
-        }
-        model.workers.busy += 1;
-        drop(model);
-        let turn = self.shared.turns.read();
-        let outcome = task.run(&mut self.spare);
-        drop(turn);
-        let mut model = self.lock_after_callers();
-        model.workers.busy -= 1;
+        let mut spare = self.spare.take();
+        let (mut model, outcome) = self.unlocked(model, || task.run(&mut spare));
+        self.spare = spare;
         if matches!(outcome, Outcome::Waiting) {
             model.workers.waits_in_a_row += 1;
         } else {
@@ -194,6 +189,31 @@ impl Worker {
         model.hardware.end_turn(task, outcome);
         model.deliver_signals();
         model
+    }
+
+    fn copy(&self, mut model: Guard) -> Guard {
+        let pieces = std::mem::take(&mut model.hardware.common.pieces);
+        // A panic must not leave the worker counted as busy.
+        let run = || catch_unwind(AssertUnwindSafe(|| pieces.into_iter().for_each(Piece::run)));
+        let (model, outcome) = self.unlocked(model, run);
+        outcome.unwrap_or_else(|panic| resume_unwind(panic));
+        model
+    }
+
+    /// Does `work`, which does not panic, without the model's lock.
+    fn unlocked<T>(&self, mut model: Guard, work: impl FnOnce() -> T) -> (Guard, T) {
+        model.workers.watcher = None;
+        if model.workers.sleepers != 0 && model.hardware.common.grids.could_use_help() {
+            self.shared.work.notify_one();
+        }
+        model.workers.busy += 1;
+        drop(model);
+        let turn = self.shared.turns.read();
+        let outcome = work();
+        drop(turn);
+        let mut model = self.lock_after_callers();
+        model.workers.busy -= 1;
+        (model, outcome)
     }
 
     fn lock_after_callers(&self) -> Guard {

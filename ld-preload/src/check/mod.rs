@@ -1,8 +1,8 @@
 //! `ferrule check`: runs a program with the soft GPU's checker on, and reports what its processes found.
 
+mod annotations;
 mod formats;
 mod log;
-mod supervise;
 
 use std::env;
 use std::fs::File;
@@ -15,8 +15,8 @@ use check_log::{CHECKS_VARIABLE, Check, LOG_VARIABLE, SUPPRESSIONS_VARIABLE, Sup
 use clap::Args;
 
 use self::formats::Format;
-use crate::Program;
 use crate::launch::{Launcher, Target};
+use crate::{Program, supervise};
 
 /// The exit status when there is a finding.
 const FOUND: u8 = 86;

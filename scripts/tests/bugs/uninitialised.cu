@@ -190,7 +190,7 @@ CASE(matrix_rows)
 
 KERNEL through_local(const int *in, int *out, int at)
 {
-    int own[64];
+    volatile int own[64];
     for (int n = 0; n < 64; n++)
         own[n] = in[n]; // through_local: uninitialised
     own[at ^ 1] = 0;

@@ -1,42 +1,63 @@
 //! AArch64. Its baseline has vectors and fused multiply-add, so there is one version of everything.
-//! `x86_64.rs` documents each item.
+//! No code is generated for it. `x86_64/` documents each item.
 
 use std::arch::asm;
 
-use crate::machine::Machine;
-use crate::semantics::{Outcome, Semantics};
-use crate::warp::Warp;
+use super::{Body, Routine};
+use crate::compile::Segment;
 
 pub type Quad = std::arch::aarch64::uint32x4_t;
 
-/// The host instructions that the interpreter may use.
-#[derive(Clone, Copy, Debug)]
+/// The host's instructions that may be used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Simd;
 
 impl Simd {
     /// What every AArch64 processor has.
     pub const BASELINE: Self = Self;
 
-    /// The best that this processor has.
-    pub fn detect() -> Self {
-        Self
+    /// The sets that this processor has, from the least to the best.
+    pub fn available() -> Vec<Self> {
+        vec![Self]
     }
 
-    /// Compiles `body` for these instructions.
-    pub fn specialise<F>(self, body: F) -> Semantics
-    where
-        F: Fn(&mut Warp, &mut Machine) -> Outcome + Send + Sync + 'static,
-    {
+    pub fn name(self) -> &'static str {
+        "baseline"
+    }
+
+    pub(crate) fn specialise<R>(self, body: impl Body<R>) -> Routine<R> {
         Box::new(body)
     }
 }
 
-#[inline(always)]
-pub fn opaque(mut value: u32) -> u32 {
-    // SAFETY: there is no instruction.
-    unsafe { asm!("/* {:w} */", inout(reg) value, options(pure, nomem, nostack, preserves_flags)) };
-    value
+macro_rules! with_vectors {
+    ($simd:expr, $vector:ident, |$warp:pat_param, $machine:pat_param| $body:expr) => {{
+        type $vector = $crate::host::Portable;
+        $simd.specialise(move |$warp, $machine| $body)
+    }};
 }
+pub(crate) use with_vectors;
+
+#[derive(Clone, Copy)]
+pub enum Generator {}
+
+impl Generator {
+    pub fn new(_: Simd) -> Option<Self> {
+        None
+    }
+
+    pub fn generate(self, _: &Segment) -> (Vec<u8>, usize) {
+        match self {}
+    }
+}
+
+#[inline(always)]
+pub fn signs(words: &[u32; 32]) -> u32 {
+    crate::lanes::union(|lane| words[lane] >> 31 << lane)
+}
+
+#[inline(always)]
+pub fn prefetch(_: *const u8) {}
 
 pub struct IeeeMode {
     saved: u64,

@@ -46,13 +46,4 @@ impl Opcode {
             _ => None,
         }
     }
-
-    /// Whether lanes may go on elsewhere than at the following instruction.
-    pub fn ends_block(self) -> bool {
-        use Opcode::*;
-        matches!(
-            self,
-            BRA | BRX | BRXU | JMP | JMX | JMXU | CALL | RET | EXIT | BPT | ENDCOLLECTIVE
-        )
-    }
 }

@@ -1,24 +1,21 @@
-//! The port's fast paths, for the accesses of a whole warp.
+//! The port's fast path: checks the accesses of a whole warp at once.
 //!
 //! Nearly always all lanes fall in one span. They are then checked together, as 32-bit offsets into
 //! a window on it. Anything else, and every fault, goes lane by lane. An observer is told of loads and
 //! stores before they come here.
 
-use super::{Element, MAX_ACCESS_BYTES, Machine, Place, Via};
-use crate::address::Address;
+use super::{Element, LocalMemory, MAX_ACCESS_BYTES, Machine, Place, Via};
 use crate::fault::Space;
-use crate::host::opaque;
-use crate::lanes::{ALL, LANES, Lanes, Mask, each, fill, first, has, union};
+use crate::host::{HostVector, RUN, is_clear};
+use crate::lanes::{ALL, LANE_NUMBERS, LANES, Lanes, Mask, each, fill, first, join};
 use crate::memory::{Access, Span};
-use crate::registers::Reg;
 use crate::semantics::LaneFault;
-use crate::warp::Warp;
 
 /// # Safety
 ///
 /// `pointer` must be aligned and readable.
 #[inline(always)]
-unsafe fn read<T: Element>(pointer: *const u8) -> [u32; 4] {
+pub(super) unsafe fn read<T: Element>(pointer: *const u8) -> [u32; 4] {
     // SAFETY: the caller vouches for the pointer.
     unsafe { pointer.cast::<T>().read_volatile() }.words()
 }
@@ -57,52 +54,59 @@ impl Machine<'_> {
     }
 }
 
-impl Address {
-    fn locate(
-        &self,
-        (warp, machine): (&mut Warp, &mut Machine),
-        lane: usize,
-        bytes: u32,
-        access: Access,
-    ) -> Result<*mut u8, Box<LaneFault>> {
-        let place = self.place(&warp.registers, lane);
-        let located = machine.locate(place, Some(&mut warp.local), (bytes, bytes), access);
-        located.map(|(_, pointer)| pointer).map_err(|kind| kind.in_lane(lane))
+/// The addresses that a warp names: each lane's pair of words, plus one `base`.
+#[derive(Clone, Copy)]
+pub(super) struct Addresses<'a> {
+    pub via: Via,
+    pub low: &'a Lanes,
+    pub high: &'a Lanes,
+    pub base: u64,
+    /// The lanes that take part. There is at least one.
+    pub enabled: Mask,
+}
+
+impl Addresses<'_> {
+    #[inline(always)]
+    pub fn of(self, lane: usize) -> u64 {
+        self.via.wrap(join(self.low[lane], self.high[lane]).wrapping_add(self.base))
     }
 
     /// The window on the span that the first enabled lane falls in, if the others may too.
     #[inline(always)]
-    fn window(&self, warp: &mut Warp, machine: &mut Machine, access: Access) -> Option<Window> {
-        let r = &warp.registers;
-        if let Via::Shared | Via::Local = self.via {
-            let (span, lane_stride) = match self.via {
+    fn window<V: HostVector>(
+        self,
+        local: &mut LocalMemory,
+        machine: &mut Machine,
+        access: Access,
+    ) -> Option<Window> {
+        let Self { via, low, high, base, enabled } = self;
+        if let Via::Shared | Via::Local = via {
+            let (span, lane_stride) = match via {
                 Via::Shared => (machine.shared_span(), 0),
-                _ => warp.local.stack(machine.grid),
+                _ => local.stack(machine.grid),
             };
-            let bias = r.row(self.uniform)[0].wrapping_add((self.offset - span.base as i64) as u32);
+            let bias = base.wrapping_sub(span.base) as u32;
             return Some(Window { origin: span.host, bias, len: span.len as u32, lane_stride });
         }
-        let (lane, high) = (first(r.enabled), r.row(self.high));
-        let differs = |other: usize| high[other] ^ high[lane];
-        if union(differs) != 0 && union(|other| differs(other) & fill(has(r.enabled, other))) != 0 {
+        let lane = first(enabled);
+        if !is_clear(enabled, inlined!(|at| V::load(&high.0, at).minus(V::splat(high[lane])))) {
             return None;
         }
-        let address = self.of(r, lane);
+        let address = self.of(lane);
         let rebased = |span: Span, window: u64| Span { base: span.base + window, ..span };
-        let (span, lane_stride) = match (self.via, machine.classify(address).0) {
-            (Via::Generic, Space::Shared) => {
-                (rebased(machine.shared_span(), machine.grid.shared_window), 0)
-            }
-            (Via::Generic, Space::Local) => {
-                let (stack, stride) = warp.local.stack(machine.grid);
+        let space = if via == Via::Generic { machine.classify(address).0 } else { Space::Global };
+        let (span, lane_stride) = match space {
+            Space::Shared => (rebased(machine.shared_span(), machine.grid.shared_window), 0),
+            Space::Local => {
+                let (stack, stride) = local.stack(machine.grid);
                 (rebased(stack, machine.grid.local_window), stride)
             }
             _ => (machine.global_span(address, access).ok()?, 0),
         };
         // The lanes reach the 4 GiB from `floor` on; the window is that part of the span.
-        let floor = address.checked_sub(r.row(self.low)[lane].into())?;
+        let floor = address.checked_sub(low[lane].into())?;
         let align = u64::from(MAX_ACCESS_BYTES);
-        let start = span.base.max(floor.checked_next_multiple_of(align)?);
+        let start = span.base.max(floor.checked_add(align - 1)? / align * align);
         let end = (span.base + span.len).min(floor.checked_add(u32::MAX.into())? / align * align);
         Some(Window {
             origin: span.host.wrapping_add((start - span.base) as usize),
@@ -112,198 +116,121 @@ impl Address {
         })
     }
 
-    /// Checks every enabled lane's access of `bytes` at once. `None` means: go lane by lane.
+    /// Checks that each enabled lane is aligned to `bytes`, and may access the `reach` bytes from its
+    /// address on. `None` means: go lane by lane.
     #[inline(always)]
-    fn pattern(
-        &self,
-        (warp, machine): (&mut Warp, &mut Machine),
-        bytes: u32,
+    pub fn pattern<V: HostVector>(
+        self,
+        (local, machine): (&mut LocalMemory, &mut Machine),
+        (bytes, reach): (u32, u32),
         access: Access,
     ) -> Option<Pattern> {
-        let Window { origin, bias, len, lane_stride } = self.window(warp, machine, access)?;
-        let (row, enabled) = (warp.registers.row(self.low), warp.registers.enabled);
-        let step = row[1].wrapping_sub(row[0]);
-        if lane_stride == 0 && (step == 0 || step == bytes) {
-            let (mut strays, mut starts, ramp) = ([0; RUN], [0; RUNS], &RAMPS[step as usize]);
-            for (start, addresses) in starts.iter_mut().zip(row.as_chunks::<RUN>().0) {
-                let head = opaque(addresses[0]);
-                for n in 0..RUN {
-                    strays[n] |= addresses[n].wrapping_sub(ramp[n]) ^ head;
-                }
-                *start = head.wrapping_add(bias);
+        let window = self.window::<V>(local, machine, access)?;
+        if window.lane_stride == 0 {
+            let ordered = self.in_runs::<V>(window, (bytes, reach));
+            if ordered.is_some() {
+                return ordered;
             }
-            let [a, b, c, d] = starts;
-            let end = u64::from(a.max(b).max(c.max(d))) + u64::from(ramp[RUN - 1] + bytes);
-            if strays == [0; RUN] && end <= len.into() && (a | b | c | d).is_multiple_of(bytes) {
-                let runs = starts.map(|start| origin.wrapping_add(start as usize));
-                return Some(if step == 0 {
-                    Pattern::Same(runs)
-                } else {
-                    Pattern::Consecutive(runs)
+            let near =
+                if access == Access::Read { self.near::<V>(window, (bytes, reach)) } else { None };
+            if near.is_some() {
+                return near;
+            }
+        }
+        self.scatter::<V>(window, (bytes, reach)).map(Pattern::Scattered)
+    }
+
+    /// Like [`Self::pattern`], without looking for order among the lanes.
+    #[inline(always)]
+    pub fn scattered<V: HostVector>(
+        self,
+        (local, machine): (&mut LocalMemory, &mut Machine),
+        bytes: u32,
+        access: Access,
+    ) -> Option<Scattered> {
+        self.scatter::<V>(self.window::<V>(local, machine, access)?, (bytes, bytes))
+    }
+
+    #[inline(always)]
+    fn in_runs<V: HostVector>(self, window: Window, (bytes, reach): (u32, u32)) -> Option<Pattern> {
+        let (row, step) = (self.low, self.low[1].wrapping_sub(self.low[0]));
+        if step != 0 && step != bytes {
+            return None;
+        }
+        let places = V::load(&LANE_NUMBERS.0, 0).and(V::splat(RUN as u32 - 1));
+        let ramp = places.times(V::splat(bytes)).and(V::splat(fill(step != 0)));
+        let strays = inlined!(|at: usize| {
+            let heads = V::from_runs(inlined!(|run: usize| [row[at * V::WORDS + run * RUN]; RUN]));
+            V::load(&row.0, at).minus(ramp).minus(heads)
+        });
+        let start = |run: usize| row[run * RUN].wrapping_add(window.bias);
+        let starts @ [a, b, c, d] = [start(0), start(1), start(2), start(3)];
+        let end = u64::from(a.max(b).max(c.max(d))) + u64::from((RUN as u32 - 1) * step + reach);
+        if !is_clear(ALL, strays)
+            || end > window.len.into()
+            || !(a | b | c | d).is_multiple_of(bytes)
+        {
+            return None;
+        }
+        let runs = starts.map(|start| window.origin.wrapping_add(start as usize));
+        Some(if step == 0 { Pattern::Same(runs) } else { Pattern::Consecutive(runs) })
+    }
+
+    #[inline(always)]
+    fn near<V: HostVector>(self, window: Window, (bytes, reach): (u32, u32)) -> Option<Pattern> {
+        let (head, mut offsets, mut all) =
+            (self.low[first(self.enabled)], Lanes::default(), V::splat(0));
+        for at in 0..LANES / V::WORDS {
+            let vector = V::load(&self.low.0, at).minus(V::splat(head));
+            vector.store(&mut offsets.0, at);
+            all = all.or(vector.keep(self.enabled >> (at * V::WORDS)));
+        }
+        let start = head.wrapping_add(window.bias);
+        for tables in [1, 2, 4] {
+            let size = tables * size_of::<Lanes>() as u32;
+            let is_worthwhile =
+                (tables * bytes.div_ceil(size_of::<u32>() as u32)) as usize <= V::LOOK_UPS;
+            if is_worthwhile && all.and(V::splat(!(size - bytes))).is_zero() {
+                let is_inside =
+                    u64::from(start) + u64::from(reach - bytes + size) <= window.len.into();
+                let start_pointer = window.origin.wrapping_add(start as usize);
+                return (is_inside && start.is_multiple_of(bytes)).then_some(Pattern::Near {
+                    start: start_pointer,
+                    tables,
+                    offsets,
                 });
             }
         }
-        let offsets = lanes!(|lane| row[lane].wrapping_add(bias) & fill(has(enabled, lane)));
-        let bad = union(|lane| fill(offsets[lane] >= len) | offsets[lane] & (bytes - 1));
-        let offsets = lanes!(|lane| offsets[lane].wrapping_add(lane as u32 * lane_stride));
-        (bad == 0).then_some(Pattern::Scattered(origin, offsets))
+        None
     }
 
-    /// Loads a `T` for each enabled lane into the registers from `dst` on.
     #[inline(always)]
-    #[expect(clippy::needless_range_loop, reason = "the index also counts registers")]
-    pub fn load<T: Element>(
-        &self,
-        (warp, machine): (&mut Warp, &mut Machine),
-        dst: Reg,
-    ) -> Result<(), Box<LaneFault>> {
-        let pattern = self.pattern((warp, machine), T::BYTES, Access::Read);
-        let r = &mut warp.registers;
-        match pattern {
-            Some(Pattern::Same(runs)) => {
-                let mut values = [[0; 4]; RUNS];
-                for (value, pointer) in values.iter_mut().zip(runs) {
-                    // SAFETY: `pattern` checked the pointer.
-                    *value = unsafe { read::<T>(pointer) };
-                }
-                for index in 0..T::WORDS {
-                    r.set(dst.plus(index), lanes!(|lane| values[lane / RUN][index]));
-                }
+    fn scatter<V: HostVector>(
+        self,
+        window: Window,
+        (bytes, reach): (u32, u32),
+    ) -> Option<Scattered> {
+        let Window { origin, bias, len, lane_stride } = window;
+        let last = len.checked_sub(reach)?;
+        let (mut offsets, mut greatest, mut all) = (Lanes::default(), V::splat(0), V::splat(0));
+        for at in 0..LANES / V::WORDS {
+            let mut vector =
+                V::load(&self.low.0, at).plus(V::splat(bias)).keep(self.enabled >> (at * V::WORDS));
+            (greatest, all) = (greatest.max(vector), all.or(vector));
+            if lane_stride != 0 {
+                vector = vector.plus(V::load(&LANE_NUMBERS.0, at).times(V::splat(lane_stride)));
             }
-            Some(Pattern::Consecutive(runs)) => {
-                let mut rows = [Lanes::default(); 4];
-                for (run, pointer) in runs.into_iter().enumerate() {
-                    // SAFETY: `pattern` checked the whole run.
-                    let values = unsafe { pointer.cast::<[T; RUN]>().read() };
-                    for (n, value) in values.into_iter().enumerate() {
-                        for (row, word) in rows.iter_mut().zip(value.words()).take(T::WORDS) {
-                            row[run * RUN + n] = word;
-                        }
-                    }
-                }
-                for index in 0..T::WORDS {
-                    r.set(dst.plus(index), rows[index]);
-                }
-            }
-            Some(Pattern::Scattered(origin, offsets)) => {
-                let mut values = [[0; 4]; LANES];
-                for (value, &offset) in values.iter_mut().zip(offsets.iter()) {
-                    // SAFETY: `pattern` checked every lane's offset.
-                    *value = unsafe { read::<T>(origin.add(offset as usize)) };
-                }
-                for index in 0..T::WORDS {
-                    r.set(dst.plus(index), lanes!(|lane| values[lane][index]));
-                }
-            }
-            None => return self.load_each::<T>((warp, machine), dst),
+            vector.store(&mut offsets.0, at);
         }
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn load_each<T: Element>(
-        &self,
-        (warp, machine): (&mut Warp, &mut Machine),
-        dst: Reg,
-    ) -> Result<(), Box<LaneFault>> {
-        for lane in each(warp.registers.enabled) {
-            let pointer = self.locate((warp, machine), lane, T::BYTES, Access::Read)?;
-            // SAFETY: `locate` checked the pointer.
-            let words = unsafe { read::<T>(pointer) };
-            for (index, word) in words.into_iter().enumerate().take(T::WORDS) {
-                warp.registers.row_mut(dst.plus(index))[lane] = word;
-            }
-        }
-        Ok(())
-    }
-
-    /// As `load`, for memory that another thread may be writing. Each lane's value is read whole.
-    ///
-    /// On a card a warp's access to one cache line is indivisible, and NCCL counts on that: the
-    /// line's last word says that the rest has arrived. Stores go from the first lane to the last,
-    /// so reading the other way round never finds that word newer than the rest.
-    #[inline(never)]
-    pub fn load_strong<T: Element>(
-        &self,
-        (warp, machine): (&mut Warp, &mut Machine),
-        dst: Reg,
-    ) -> Result<(), Box<LaneFault>> {
-        let (enabled, mut pointers) = (warp.registers.enabled, [std::ptr::null_mut(); LANES]);
-        let pattern = self.pattern((warp, machine), T::BYTES, Access::Read);
-        for lane in each(enabled) {
-            pointers[lane] = match &pattern {
-                Some(pattern) => pattern.pointer(lane, T::BYTES),
-                None => self.locate((warp, machine), lane, T::BYTES, Access::Read)?,
-            };
-        }
-        for lane in (0..LANES).rev().filter(|&lane| has(enabled, lane)) {
-            // SAFETY: `pattern` or `locate` checked the pointer.
-            let words = unsafe { read::<T>(pointers[lane]) };
-            for (index, word) in words.into_iter().enumerate().take(T::WORDS) {
-                warp.registers.row_mut(dst.plus(index))[lane] = word;
-            }
-        }
-        Ok(())
-    }
-
-    /// Stores a `T` for each enabled lane from the registers from `data` on.
-    #[inline(always)]
-    pub fn store<T: Element>(
-        &self,
-        (warp, machine): (&mut Warp, &mut Machine),
-        data: Reg,
-    ) -> Result<(), Box<LaneFault>> {
-        let pattern = self.pattern((warp, machine), T::BYTES, Access::Write);
-        let r = &warp.registers;
-        let rows = T::rows(r, data);
-        match pattern {
-            Some(Pattern::Consecutive(runs)) if T::WORDS == 1 && r.enabled == ALL => {
-                let data = *rows[0];
-                for (run, pointer) in runs.into_iter().enumerate() {
-                    let values = std::array::from_fn(|n| T::gather([&data; 4], run * RUN + n));
-                    // SAFETY: `pattern` checked the whole run.
-                    unsafe { pointer.cast::<[T; RUN]>().write(values) };
-                }
-            }
-            Some(Pattern::Consecutive(runs)) if r.enabled == ALL => {
-                for (run, pointer) in runs.into_iter().enumerate() {
-                    // Gathering a whole run first lets the compiler transpose it in registers.
-                    let values: [T; RUN] = std::array::from_fn(|n| T::gather(rows, run * RUN + n));
-                    for (n, value) in values.into_iter().enumerate() {
-                        // SAFETY: `pattern` checked the whole run.
-                        unsafe { pointer.cast::<T>().add(n).write_volatile(value) };
-                    }
-                }
-            }
-            Some(pattern) => {
-                for lane in each(r.enabled) {
-                    let pointer = pattern.pointer(lane, T::BYTES).cast::<T>();
-                    // SAFETY: `pattern` checked every lane's pointer.
-                    unsafe { pointer.write_volatile(T::gather(rows, lane)) };
-                }
-            }
-            None => return self.store_each::<T>((warp, machine), data),
-        }
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn store_each<T: Element>(
-        &self,
-        (warp, machine): (&mut Warp, &mut Machine),
-        data: Reg,
-    ) -> Result<(), Box<LaneFault>> {
-        for lane in each(warp.registers.enabled) {
-            let pointer = self.locate((warp, machine), lane, T::BYTES, Access::Write)?;
-            let value = T::gather(T::rows(&warp.registers, data), lane);
-            // SAFETY: `locate` checked the pointer.
-            unsafe { pointer.cast::<T>().write_volatile(value) };
-        }
-        Ok(())
+        let beyond = inlined!(|limit: u32| greatest.max(V::splat(limit)).minus(V::splat(limit)));
+        let has_room = last >= MAX_ACCESS_BYTES && beyond(last - MAX_ACCESS_BYTES).is_zero();
+        let is_valid = beyond(last).or(all.and(V::splat(bytes - 1))).is_zero();
+        is_valid.then_some(Scattered { origin, has_room, offsets })
     }
 }
 
 /// Host memory in which a lane's offset is its address register plus `bias`, modulo 2^32.
+#[derive(Clone, Copy)]
 struct Window {
     origin: *mut u8,
     bias: u32,
@@ -313,37 +240,54 @@ struct Window {
     lane_stride: u32,
 }
 
-/// Neighbouring lanes that tend to reach memory together, even in a narrow block.
-const RUN: usize = 8;
 const RUNS: usize = LANES / RUN;
 
-/// The offsets within a run, for each step between lanes. The compiler vectorises a table far better
-/// than the products.
-static RAMPS: [[u32; RUN]; MAX_ACCESS_BYTES as usize + 1] = {
-    let (mut ramps, mut at) = ([[0; _]; _], 0);
-    while at < RUN * (MAX_ACCESS_BYTES as usize + 1) {
-        ramps[at / RUN][at % RUN] = (at / RUN * (at % RUN)) as u32;
-        at += 1;
-    }
-    ramps
-};
-
 /// Where the lanes of a checked access lie. Disabled lanes lie somewhere readable.
-enum Pattern {
+pub(super) enum Pattern {
     /// The lanes of each run share an element.
     Same([*mut u8; RUNS]),
     /// Each run has elements that follow each other.
     Consecutive([*mut u8; RUNS]),
-    Scattered(*mut u8, Lanes),
+    /// The lanes read at `offsets` from `start`, within a few `tables` of the size of a register. All
+    /// of those can be read.
+    Near {
+        start: *mut u8,
+        tables: u32,
+        offsets: Lanes,
+    },
+    Scattered(Scattered),
+}
+
+pub(super) struct Scattered {
+    origin: *mut u8,
+    /// Whether each lane could also reach the 16 bytes beyond those that were checked.
+    pub has_room: bool,
+    offsets: Lanes,
+}
+
+impl Scattered {
+    /// Gives each lane's pointer, moved by `distance`.
+    #[inline(always)]
+    pub fn pointers(&self, distance: usize) -> impl Fn(usize) -> *mut u8 + Copy {
+        let (origin, offsets) = (self.origin.wrapping_add(distance), &self.offsets);
+        // Volatile, or the compiler moves each offset out of a vector register, which is slower.
+        inlined!(move |lane: usize| {
+            // SAFETY: the pointer comes from a reference.
+            let offset = unsafe { (&raw const offsets[lane]).read_volatile() };
+            origin.wrapping_add(offset as usize)
+        })
+    }
 }
 
 impl Pattern {
+    /// Of an enabled lane.
     #[inline(always)]
-    fn pointer(&self, lane: usize, bytes: u32) -> *mut u8 {
+    pub fn pointer(&self, lane: usize, bytes: u32) -> *mut u8 {
         match self {
             Self::Same(runs) => runs[lane / RUN],
             Self::Consecutive(runs) => runs[lane / RUN].wrapping_add(lane % RUN * bytes as usize),
-            Self::Scattered(origin, offsets) => origin.wrapping_add(offsets[lane] as usize),
+            Self::Near { start, offsets, .. } => start.wrapping_add(offsets[lane] as usize),
+            Self::Scattered(scattered) => scattered.pointers(0)(lane),
         }
     }
 }

@@ -1,17 +1,25 @@
 //! What a warp sees outside itself: the launch, its block, and the address spaces.
 
+mod batch;
 mod coalesce;
 mod element;
+mod moves;
 mod port;
+mod strides;
 mod tensor_memory;
+mod tiles;
 
 use std::sync::atomic::Ordering;
 
-pub use self::element::Element;
+pub use self::batch::{Batch, Cell, Direction, Part};
+pub use self::element::{Element, Size};
 pub use self::port::{Place, Via};
+pub use self::strides::Strides;
 pub use self::tensor_memory::{
     QUARTER_LANES, TENSOR_LANES, TENSOR_UNITS, TensorMemory, TensorPlace,
 };
+pub use self::tiles::Chunk;
+use crate::compile::Environment;
 use crate::fault::{FaultKind, Space};
 use crate::grid::Grid;
 use crate::lanes::{LANES, Lanes};
@@ -22,7 +30,7 @@ use crate::observer::{Event, Observer, Origin};
 pub const SHARED_OFFSET_BITS: u32 = 24;
 /// The widest access, and so the alignment of every buffer.
 pub const MAX_ACCESS_BYTES: u32 = 16;
-const TLB_ENTRIES: usize = 8;
+const TLB_ENTRIES: usize = 16;
 
 /// Which block a warp belongs to.
 #[derive(Clone, Copy, Debug, Default)]
@@ -114,18 +122,29 @@ impl LocalMemory {
     }
 }
 
+/// Recent spans for each kind of access, the latest first.
+pub struct Tlb([[Span; TLB_ENTRIES]; 3]);
+
+impl Default for Tlb {
+    fn default() -> Self {
+        Self([[Span { base: 0, len: 0, host: std::ptr::null_mut() }; _]; _])
+    }
+}
+
 /// The surroundings of the running warp.
 pub struct Machine<'a> {
     pub grid: &'a Grid,
     pub block: BlockId,
+    pub environment: Environment,
+    /// Where compiled code keeps what is in no register. Nothing stays there between fragments.
+    pub slots: &'a mut Vec<Lanes>,
     memory: &'a dyn Memory,
     shared: &'a mut SharedMemory,
     /// By rank.
     tensor: &'a mut [TensorMemory],
     /// How many of the grid's other clusters this one has cancelled.
     cancelled: &'a mut u64,
-    /// Recent spans for each kind of access, the latest first.
-    tlb: [[Span; TLB_ENTRIES]; 3],
+    tlb: &'a mut Tlb,
     pub observer: Option<&'a mut dyn Observer>,
     /// The running instruction. It is kept up to date only for an observer.
     pub origin: Origin,
@@ -134,16 +153,35 @@ pub struct Machine<'a> {
 impl<'a> Machine<'a> {
     pub fn new(
         grid: &'a Grid,
-        memory: &'a dyn Memory,
+        (memory, tlb): (&'a dyn Memory, &'a mut Tlb),
+        slots: &'a mut Vec<Lanes>,
         shared: &'a mut SharedMemory,
         tensor: &'a mut [TensorMemory],
         cancelled: &'a mut u64,
         observer: Option<&'a mut dyn Observer>,
     ) -> Self {
-        let empty = Span { base: 0, len: 0, host: std::ptr::null_mut() };
         let (block, origin) = Default::default();
-        let tlb = [[empty; TLB_ENTRIES]; 3];
-        Self { grid, block, memory, shared, tensor, cancelled, tlb, observer, origin }
+        let environment = Environment::new(grid);
+        Self {
+            grid,
+            block,
+            environment,
+            slots,
+            memory,
+            shared,
+            tensor,
+            cancelled,
+            tlb,
+            observer,
+            origin,
+        }
+    }
+
+    /// Comes before a warp of `block` runs.
+    #[inline(always)]
+    pub fn enter(&mut self, block: BlockId) {
+        let [x, y, z] = block.index;
+        (self.block, self.environment.block) = (block, [x, y, z, block.rank]);
     }
 
     /// Keeps the next cluster from starting, if there is one, and gives its first block's index.
@@ -179,7 +217,7 @@ impl<'a> Machine<'a> {
     /// The span of global memory around `address`.
     #[inline(always)]
     fn global_span(&mut self, address: u64, access: Access) -> Result<Span, FaultKind> {
-        match self.tlb[access as usize].iter().find(|span| span.contains(address)) {
+        match self.tlb.0[access as usize].iter().find(|span| span.contains(address)) {
             Some(span) => Ok(*span),
             None => self.translate(address, access),
         }
@@ -192,7 +230,7 @@ impl<'a> Machine<'a> {
         }
         let span = self.memory.translate(address, access);
         let span = span.map_err(|cause| FaultKind::Mmu { address, access, cause })?;
-        let entries = &mut self.tlb[access as usize];
+        let entries = &mut self.tlb.0[access as usize];
         entries.rotate_right(1);
         entries[0] = span;
         Ok(span)

@@ -25,6 +25,14 @@ pub enum Via {
     Local,
 }
 
+impl Via {
+    /// Sums wrap at 32 bits in shared and local addresses.
+    #[inline(always)]
+    pub fn wrap(self, address: u64) -> u64 {
+        if matches!(self, Self::Shared | Self::Local) { u64::from(address as u32) } else { address }
+    }
+}
+
 /// Where an access goes, and on which lane's behalf.
 #[derive(Clone, Copy, Debug)]
 pub struct Place {

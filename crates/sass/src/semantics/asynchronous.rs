@@ -1,14 +1,14 @@
 //! Asynchronous copies. Every copy finishes at once, which is one of the orders that hardware allows.
 
 use super::atomic::{Kind, Operation, Update, lane_value};
-use super::load_store::Size;
 use super::mbarrier::Signal;
 use super::{Builder, Flow, LaneFault, Semantics, reporting};
 
 use crate::address::Address;
 use crate::fault::FaultKind;
+use crate::host::{Quad, with_vectors};
 use crate::lanes::{each, first, has, high};
-use crate::machine::{MAX_ACCESS_BYTES, Machine, Place, Via};
+use crate::machine::{MAX_ACCESS_BYTES, Machine, Place, Size, Via};
 
 use crate::observer::Event;
 use crate::registers::{Reg, Registers};
@@ -21,14 +21,22 @@ pub fn commit_group(_: &mut Builder) -> Semantics {
 /// Copies from global to shared memory. With `.ZFILL`, the low bits of the source address count the
 /// bytes at the end that are zeroed instead; a false predicate zeroes them all.
 pub fn ldgsts(op: &mut Builder) -> Semantics {
-    let (bytes, zero_fill, condition) = (Size::take(op).bytes(), op.has("ZFILL"), op.pred());
+    let (size, zero_fill, condition) = (Size::take(op), op.has("ZFILL"), op.pred());
     let (to, from) = (op.address(Via::Shared), op.address(Via::Global));
     op.given("E");
-    Box::new(move |warp, machine| {
+    let bytes = size.bytes();
+    with_vectors!(op.simd, V, |warp, machine| {
+        let reading = warp.registers.test(condition);
+        let copied = match size {
+            Size::B32 => to.copy_from::<u32, V>((warp, machine), &from, reading),
+            Size::B64 => to.copy_from::<u64, V>((warp, machine), &from, reading),
+            Size::B128 => to.copy_from::<Quad, V>((warp, machine), &from, reading),
+            _ => None,
+        };
         let r = &warp.registers;
-        for lane in each(r.enabled) {
+        for lane in each(if copied.is_some() { 0 } else { r.enabled }) {
             let mut data = 0;
-            if has(r.test(condition), lane) {
+            if has(reading, lane) {
                 let mut source = from.place(r, lane);
                 let zeroed = if zero_fill { source.address as u32 % bytes } else { 0 };
                 source.address -= u64::from(zeroed);

@@ -36,8 +36,11 @@ pub fn bar(op: &mut Builder) -> Semantics {
         machine.report(|| Event::BlockBarrier { barrier, threads, waits });
         let votes = warp.arrival.votes | r.enabled & r.test(vote);
         warp.arrival = Arrival { barrier: barrier as usize, threads, waits, reduction, votes };
-        warp.flow.wait_for_block(r.enabled);
-        Ok(Flow::Jump)
+        if !warp.flow.wait_for_block(r.enabled) {
+            return Ok(Flow::Jump);
+        }
+        warp.status = Status::AtBarrier;
+        Ok(Flow::Pause)
     })
 }
 

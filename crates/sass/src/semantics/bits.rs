@@ -1,12 +1,11 @@
 //! Moves, logic, shifts and bit counting.
 
-use std::ops::{BitAnd, BitXor};
-
 use super::quad::QUAD;
 use super::{Builder, Semantics, wide};
 
-use crate::lanes::{ALL, Lanes, fill, has, mask_of};
-use crate::registers::{PredDst, Src};
+use crate::lanes::{ALL, fill, has, mask_of};
+use crate::operations::{Bits, NO_BYTE, Primitives, TruthTable, Vector};
+use crate::registers::{PredDst, RegisterFile, Src};
 
 pub fn mov(op: &mut Builder) -> Semantics {
     if op.has("64") {
@@ -21,7 +20,7 @@ pub fn mov(op: &mut Builder) -> Semantics {
             r.set(dst, r.read(&b))
         });
     }
-    compute!(op, |r| r.set(dst, r.read(&b)))
+    compilable!(op, |r| r.set(dst, r.read(&b)))
 }
 
 pub fn sel(op: &mut Builder) -> Semantics {
@@ -29,47 +28,15 @@ pub fn sel(op: &mut Builder) -> Semantics {
         return wide::sel(op);
     }
     let (dst, a, b, condition) = (op.dst(), op.src(), op.src(), op.pred());
-    compute!(op, |r| r.set(dst, r.condition(condition).select(r.read(&a), r.read(&b))))
-}
-
-/// A function of three bits, applied to each bit of three words.
-#[derive(Clone, Copy)]
-pub struct TruthTable {
-    /// As a sum of products: entry `i` is all ones if the product of the inputs in `i` is a term.
-    terms: [u32; 8],
-}
-
-impl TruthTable {
-    /// Bit `4a + 2b + c` of `table` is the result for those inputs.
-    pub fn new(table: u32) -> Self {
-        let term = |inputs: usize| {
-            let subsets = (0..8).filter(|subset| subset & !inputs == 0);
-            fill(subsets.filter(|&subset| has(table, subset)).count() % 2 == 1)
-        };
-        Self { terms: std::array::from_fn(term) }
-    }
-
-    /// Of the lanes of registers, or of predicates.
-    #[inline(always)]
-    pub fn apply<T>(&self, a: T, b: T, c: T) -> T
-    where
-        T: Copy
-            + BitAnd<Output = T>
-            + BitXor<Output = T>
-            + BitAnd<u32, Output = T>
-            + BitXor<u32, Output = T>,
-    {
-        let t = &self.terms;
-        (c & t[1] ^ t[0] ^ b & (c & t[3] ^ t[2])) ^ a & (c & t[5] ^ t[4] ^ b & (c & t[7] ^ t[6]))
-    }
+    compilable!(op, |r| r.set(dst, r.condition(condition).select(r.read(&a), r.read(&b))))
 }
 
 pub fn lop3(op: &mut Builder) -> Semantics {
     let (dst, [a, b, c], table) = (op.dst(), op.sources(), TruthTable::new(op.number()));
     op.given("LUT");
     let (nonzero, other, conjunction) = (op.pred_dst(), op.pred(), op.has("PAND"));
-    compute!(op, |r| {
-        let result = table.apply(r.read(&a), r.read(&b), r.read(&c));
+    compilable!(op, |r| {
+        let result = Bits::look_up(&table, r.read(&a), r.read(&b), r.read(&c));
         r.set(dst, result);
         if nonzero != PredDst::DISCARD {
             let (set, other) = (!result.equals(0).mask(), r.test(other));
@@ -84,7 +51,6 @@ pub fn shf(op: &mut Builder) -> Semantics {
     let (right, wrap) = (op.select("L R", &[false, true]), op.has("W"));
     let types = [(true, 64), (false, 64), (true, 32), (false, 32)];
     let ((signed, width), upper) = (op.select("S64 U64 S32 U32", &types), op.has("HI"));
-    let sign = inlined!(move |c: Lanes| c.is_negative() & fill(signed));
     // With a fixed amount, the result lies across two neighbours among the words 0, a, c and sign.
     if let Some(amount) = sources[1].constant() {
         let amount = if wrap { amount % width } else { amount.min(width) };
@@ -97,20 +63,20 @@ pub fn shf(op: &mut Builder) -> Semantics {
             _ => (sources[2].clone(), word > 3),
         };
         let ((low, low_is_sign), (top, top_is_sign)) = (pick(word), pick(word + 1));
-        return compute!(op, |r| {
+        return compilable!(op, |r| {
             let (low, top) = (r.read(&low), r.read(&top));
-            let low = if low_is_sign { sign(low) } else { low };
-            let top = if top_is_sign { sign(top) } else { top };
+            let low = if low_is_sign { low.is_negative() & fill(signed) } else { low };
+            let top = if top_is_sign { top.is_negative() & fill(signed) } else { top };
             r.set(dst, low >> shift | top << (u32::BITS - shift));
         });
     }
     let [a, b, c] = sources;
-    compute!(op, |r| {
+    compilable!(op, |r| {
         let (a, b, c) = (r.read(&a), r.read(&b), r.read(&c));
         let amount = if wrap { b & (width - 1) } else { b.min(width) };
         // A shift by a negative amount wraps round to a large one, and so gives zero.
-        let (rest, beyond) = (Lanes::splat(u32::BITS) - amount, amount - u32::BITS);
-        let sign = if right { sign(c) } else { Lanes::default() };
+        let (rest, beyond) = (r.splat(u32::BITS) - amount, amount - u32::BITS);
+        let sign = c.is_negative() & fill(signed && right);
         let (a, c) = (a ^ sign, c ^ sign);
         let shifted = match (right, upper) {
             (true, false) => a >> amount | c << rest | c >> beyond,
@@ -132,9 +98,12 @@ const PERMUTE_MODES: [[u32; 4]; 6] = [
     [0x1010, 0x3232, 0x1010, 0x3232],
 ];
 
+/// The bit of each nibble of a selector that asks for its byte's sign.
+const SIGN_SELECTORS: u32 = 0x8888;
+
 /// Picks four of the bytes of `c:a`, or their signs, by the nibbles of `selector`.
 #[inline(always)]
-fn permute(a: Lanes, selector: Lanes, c: Lanes) -> Lanes {
+fn permute<V: Vector>(a: V, selector: V, c: V) -> V {
     let byte = inlined!(|position: u32| {
         let nibble = selector >> (4 * position);
         let byte = (nibble & 4).equals(0).select(a, c) >> ((nibble & 3) << 3);
@@ -147,7 +116,17 @@ fn permute(a: Lanes, selector: Lanes, c: Lanes) -> Lanes {
 pub fn prmt(op: &mut Builder) -> Semantics {
     let (dst, [a, b, c]) = (op.dst(), op.sources());
     let mode = PERMUTE_MODES.get(op.index("F4E B4E RC8 ECL ECR RC16 -")).copied();
-    compute!(op, |r| {
+    if let Some(selector) = b.constant().filter(|it| mode.is_none() && it & SIGN_SELECTORS == 0) {
+        let [from_a, from_c] = [0, 4].map(|first| {
+            u32::from_le_bytes([0, 1, 2, 3].map(|byte| {
+                let place = ((selector >> (4 * byte)) as u8 % 8).wrapping_sub(first);
+                if place < 4 { place } else { NO_BYTE }
+            }))
+        });
+        return compilable!(op, |r| r
+            .set(dst, r.read(&a).pick_bytes(from_a) | r.read(&c).pick_bytes(from_c)));
+    }
+    compilable!(op, |r| {
         let b = r.read(&b);
         let selector = match mode {
             None => b,
@@ -164,19 +143,19 @@ pub fn prmt(op: &mut Builder) -> Semantics {
 
 /// A bit count as SGXT and BMSK take it: modulo 32, or clamped to 32.
 #[inline(always)]
-fn bit_count(count: Lanes, wrap: bool) -> Lanes {
+fn bit_count<V: Vector>(count: V, wrap: bool) -> V {
     if wrap { count & (u32::BITS - 1) } else { count.min(u32::BITS) }
 }
 
 #[inline(always)]
-fn low_bits(count: Lanes) -> Lanes {
-    !(Lanes::splat(u32::MAX) << count)
+fn low_bits<V: Vector>(count: V) -> V {
+    !(count.filled(u32::MAX) << count)
 }
 
 /// Extends the low `b` bits of `a`.
 pub fn sgxt(op: &mut Builder) -> Semantics {
     let (dst, [a, b], signed, wrap) = (op.dst(), op.sources(), !op.has("U32"), op.has("W"));
-    compute!(op, |r| {
+    compilable!(op, |r| {
         let (a, kept) = (r.read(&a), low_bits(bit_count(r.read(&b), wrap)));
         let is_negative = !(a & (kept ^ kept >> 1)).equals(0) & fill(signed);
         r.set(dst, kept.select(a, is_negative));
@@ -186,7 +165,7 @@ pub fn sgxt(op: &mut Builder) -> Semantics {
 /// A mask of `b` bits from bit `a` on.
 pub fn bmsk(op: &mut Builder) -> Semantics {
     let (dst, [a, b], wrap) = (op.dst(), op.sources(), op.has("W"));
-    compute!(op, |r| r
+    compilable!(op, |r| r
         .set(dst, low_bits(bit_count(r.read(&b), wrap)) << bit_count(r.read(&a), wrap)))
 }
 
@@ -196,18 +175,18 @@ pub fn flo(op: &mut Builder) -> Semantics {
         (op.dst(), op.term(), !op.has("U32"), op.has("SH"));
     compute!(op, |r| {
         let b = r.read(&b) ^ fill(is_inverted);
-        let zeros = (b ^ b.is_negative() & fill(signed)).leading_zeros();
-        let place = if distance { zeros } else { Lanes::splat(u32::BITS - 1) - zeros };
+        let zeros = (b ^ b.is_negative() & fill(signed)).map_lanes(u32::leading_zeros);
+        let place = if distance { zeros } else { r.splat(u32::BITS - 1) - zeros };
         r.set(dst, place | zeros.equals(u32::BITS));
     })
 }
 
 pub fn popc(op: &mut Builder) -> Semantics {
     let (dst, (b, is_inverted)) = (op.dst(), op.term());
-    compute!(op, |r| r.set(dst, (r.read(&b) ^ fill(is_inverted)).count_ones()))
+    compute!(op, |r| r.set(dst, (r.read(&b) ^ fill(is_inverted)).map_lanes(u32::count_ones)))
 }
 
 pub fn brev(op: &mut Builder) -> Semantics {
     let (dst, b) = (op.dst(), op.src());
-    compute!(op, |r| r.set(dst, r.read(&b).reverse_bits()))
+    compute!(op, |r| r.set(dst, r.read(&b).map_lanes(u32::reverse_bits)))
 }

@@ -5,12 +5,15 @@
 //! left over that could change its result does not run.
 
 use crate::address::Address;
+use crate::compile::Tracer;
+use crate::grid::CONSTANT_BANKS;
 use crate::host::Simd;
 use crate::inst::{self, Constant, INSTRUCTION_BYTES, Inst, Operand, Register, Sign, Value};
 use crate::lanes::high;
 use crate::machine::Via;
 use crate::numeric::Format;
-use crate::registers::{Pred, PredDst, Reg, Src, WideSrc};
+use crate::operations::Vector;
+use crate::registers::{Pred, PredDst, Reg, RegisterFile, Src, WideSrc};
 
 pub struct Builder<'a> {
     pub inst: &'a Inst,
@@ -21,6 +24,9 @@ pub struct Builder<'a> {
     pub constant: Option<Constant>,
     /// The values to work out next, into the rows from [`Reg::SCRATCH`] on.
     pub derived: Vec<(Src, Derivation)>,
+    /// Set while the instruction is being compiled.
+    pub tracer: Option<Tracer<'a>>,
+    pub is_compilable: bool,
     /// A bit for each that has been taken.
     taken_modifiers: u32,
     taken_operands: u32,
@@ -35,6 +41,35 @@ pub enum Derivation {
     Narrowed,
     /// The lower (0) or upper (1) half of a word, as a single.
     Widened(Format, u32),
+}
+
+impl Derivation {
+    /// Any but [`Self::Narrowed`].
+    #[inline(always)]
+    pub fn of<V: Vector>(self, value: V) -> V {
+        match self {
+            Self::Times(factor) => value * factor,
+            Self::Widened(Format::BF16, half) => value >> (u16::BITS * half) << u16::BITS,
+            Self::Widened(_, half) => (value >> (u16::BITS * half)).single_of_half(),
+            Self::Narrowed => unreachable!("no primitive rounds toward zero"),
+        }
+    }
+}
+
+impl Constant {
+    /// Where an operand lies in its bank.
+    pub(super) fn start(self) -> u32 {
+        self.offset as u16 as u32
+    }
+
+    pub(super) fn bytes(self) -> u32 {
+        self.words * size_of::<u32>() as u32
+    }
+}
+
+/// Whether a read of a constant passes every check but that of its bank's length.
+pub fn is_in_a_bank(bank: u32, offset: u32, bytes: u32) -> bool {
+    (bank as usize) < CONSTANT_BANKS && offset.is_multiple_of(bytes)
 }
 
 /// A value that an instruction reads, with all that qualifies it.
@@ -60,6 +95,8 @@ impl<'a> Builder<'a> {
             simd,
             constant: None,
             derived: Vec::new(),
+            tracer: None,
+            is_compilable: false,
             taken_modifiers: 0,
             taken_operands: 0,
             is_misread: false,
@@ -85,6 +122,29 @@ impl<'a> Builder<'a> {
         assert!(self.derived.len() < Reg::SCRATCH_ROWS);
         self.derived.push((src, derivation));
         Reg::SCRATCH.plus(self.derived.len() - 1)
+    }
+
+    /// Says that the instruction can be compiled, once all its operands have been taken. If that is
+    /// under way, gives the registers to run it on.
+    pub fn trace(&mut self) -> Option<Tracer<'a>> {
+        self.is_compilable =
+            self.constant.is_none_or(|it| is_in_a_bank(it.bank, it.start(), it.bytes()))
+                && self
+                    .derived
+                    .iter()
+                    .all(|(_, derivation)| !matches!(derivation, Derivation::Narrowed));
+        let tracer = self.tracer?;
+        if let Some(place) = self.constant {
+            for (word, offset) in
+                (0..place.words as usize).zip((place.start()..).step_by(size_of::<u32>()))
+            {
+                tracer.set_scratch(Reg::CONSTANT.plus(word), tracer.constant(place.bank, offset));
+            }
+        }
+        for (index, (src, derivation)) in self.derived.iter().enumerate() {
+            tracer.set_scratch(Reg::SCRATCH.plus(index), derivation.of(tracer.read(src)));
+        }
+        Some(tracer)
     }
 
     pub fn next_pc(&self) -> u64 {

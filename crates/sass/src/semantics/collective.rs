@@ -2,8 +2,10 @@
 
 use super::{Builder, Flow, Semantics};
 
+use crate::host::{HostVector, with_vectors};
 use crate::lanes::{ALL, LANES, Lanes, Mask, each, fill, first, has, mask_of, partition};
 use crate::numeric::{Format, SIGN_F32, min_max};
+use crate::operations::Vector;
 use crate::registers::{Pred, Registers};
 
 /// The question that a vote asks.
@@ -66,8 +68,8 @@ pub fn shfl(op: &mut Builder) -> Semantics {
     let mode = op.select("IDX UP DOWN BFLY", &[Mode::Index, Mode::Up, Mode::Down, Mode::Butterfly]);
     // The low bits of `limits` bound the source lane; the next byte masks the lane bits that number the segment.
     let (dst, in_range, [values, operand, limits]) = (op.dst(), op.pred_dst(), op.sources());
-    compute!(op, |r| {
-        let (values, operand, limits) = (r.get(&values), r.get(&operand), r.get(&limits));
+    // Each lane's source, and the lanes whose source is in range.
+    let route = inlined!(move |operand: &Lanes, limits: &Lanes| {
         let segment = lanes!(|l| limits[l] >> 8 & LANE_BITS);
         let bound = lanes!(|l| l as u32 & segment[l] | limits[l] & LANE_BITS & !segment[l]);
         let b = lanes!(|l| operand[l] & LANE_BITS);
@@ -81,11 +83,24 @@ pub fn shfl(op: &mut Builder) -> Semantics {
             Mode::Up => mask_of(|l| source[l] as i32 >= bound[l] as i32),
             _ => mask_of(|l| source[l] <= bound[l]),
         };
-        let source = lanes!(|l| if has(valid, l) { source[l] } else { l as u32 });
+        (lanes!(|l| if has(valid, l) { source[l] } else { l as u32 }), valid)
+    });
+    let fixed = operand.constant().zip(limits.constant());
+    let fixed = fixed.map(|(operand, limits)| route(&Lanes::splat(operand), &Lanes::splat(limits)));
+    with_vectors!(op.simd, V, |warp, _| {
+        let r = &mut warp.registers;
+        let (mut lanes, valid) = match fixed {
+            Some(route) => route,
+            None => route(r.get(&operand), r.get(&limits)),
+        };
         // PTX leaves open what a lane that takes no part gives. NVIDIA's reduction sample needs 0.
-        let values = lanes!(|l| values[l] & fill(has(r.enabled, l)));
-        r.set(dst, lanes!(|l| values[source[l] as usize % LANES]));
+        let values = *r.get(&values) & Lanes::condition(r.enabled);
+        for index in 0..LANES / V::WORDS {
+            V::load(&lanes.0, index).look_up(&values).store(&mut lanes.0, index);
+        }
+        r.set(dst, lanes);
         r.set_pred(in_range, valid);
+        Ok(Flow::Next)
     })
 }
 

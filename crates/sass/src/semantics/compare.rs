@@ -1,12 +1,12 @@
 //! Comparisons, and instructions on predicates.
 
-use super::bits::TruthTable;
 use super::double::DoubleSrc;
 use super::float::{FloatSrc, flushes};
 use super::{Builder, Semantics, wide};
 use crate::inst::Value;
-use crate::lanes::{Mask, fill, has, mask_of};
-use crate::registers::{Pred, PredDst, Registers, Src, TRUE_PREDICATE};
+use crate::lanes::{fill, has, mask_of};
+use crate::operations::{Bits, Primitives, TruthTable, Vector};
+use crate::registers::{Pred, PredDst, RegisterFile, Src, TRUE_PREDICATE};
 
 /// The outcomes for which a comparison is true.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,6 +43,23 @@ impl Relation {
             | self.greater & greater
             | self.unordered & !(less | equal | greater)
     }
+
+    /// The lanes in which it holds for singles.
+    #[inline(always)]
+    pub fn holds_for_singles<V: Vector>(self, a: V, b: V) -> V {
+        // One that holds for NaNs is the opposite of one that does not.
+        let ordered = match [self.less, self.equal, self.greater].map(|it| it != self.unordered) {
+            [false, false, false] => a.filled(0),
+            [true, false, false] => a.singles_less(b),
+            [false, true, false] => a.singles_equal(b),
+            [true, true, false] => a.singles_at_most(b),
+            [false, false, true] => b.singles_less(a),
+            [true, false, true] => a.singles_less(b) | b.singles_less(a),
+            [false, true, true] => b.singles_at_most(a),
+            [true, true, true] => !(a.is_nan() | b.is_nan()),
+        };
+        ordered ^ fill(self.unordered)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -67,7 +84,7 @@ impl Combine {
     }
 
     #[inline(always)]
-    pub fn with(self, r: &Registers, result: Mask) -> Mask {
+    pub fn with<R: RegisterFile>(self, r: &R, result: R::Mask) -> R::Mask {
         let other = r.test(self.other);
         match self.connective {
             Connective::And => result & other,
@@ -91,7 +108,7 @@ impl Verdicts {
     }
 
     #[inline(always)]
-    pub fn write(self, r: &mut Registers, first: Mask, second: Mask) {
+    pub fn write<R: RegisterFile>(self, r: &mut R, first: R::Mask, second: R::Mask) {
         let (first, second) = (self.combine.with(r, first), self.combine.with(r, second));
         r.set_pred(self.dst[0], first);
         r.set_pred(self.dst[1], second);
@@ -109,21 +126,26 @@ pub fn isetp(op: &mut Builder) -> Semantics {
     } else {
         Pred::FALSE
     };
-    let (on_less, on_greater) = (fill(relation.less), fill(relation.greater));
-    let decide = inlined!(move |r: &mut Registers, less: Mask, equal: Mask| {
-        let result = less & on_less | equal & r.test(on_equal) | !(less | equal) & on_greater;
-        verdicts.write(r, result, !result);
-    });
-    if let Some(signed) = wide_type {
-        return compute!(op, |r| {
-            let (a, b) = (r.read_pairs(&a), r.read_pairs(&b));
-            decide(r, a.is_less(b, signed).mask(), a.equals(b).mask());
-        });
-    }
-    let (a, b, bias) = (a.low, b.low, u32::from(op.has("U32")) << 31);
-    compute!(op, |r| {
-        let (a, b) = (r.read(&a) ^ bias, r.read(&b) ^ bias);
-        decide(r, a.is_less(b).mask(), a.equals(b).mask());
+    // All four orderings are made of "less": a > b is b < a, a >= b is !(a < b), and so on.
+    let (is_swapped, is_inverted) = (relation.greater != relation.equal, relation.equal);
+    let (is_ordering, is_extended) = (relation.less != relation.greater, op.inst.has("EX"));
+    let signed = wide_type.unwrap_or_else(|| !op.has("U32"));
+    compilable!(op, |r| {
+        let (a, b) = if is_swapped { (&b, &a) } else { (&a, &b) };
+        let (less, equal) = if wide_type.is_some() {
+            let (a, b) = (r.read_pairs(a), r.read_pairs(b));
+            (a.is_less(b, signed), a.equals(b))
+        } else {
+            let (a, b) = (r.read(&a.low), r.read(&b.low));
+            (a.compare(b, signed), a.equals(b))
+        };
+        let unequal =
+            if is_ordering { less ^ fill(is_inverted) } else { r.splat(fill(relation.less)) };
+        let result = match is_ordering && !is_extended {
+            true => unequal,
+            false => equal.select(r.condition(on_equal), unequal),
+        };
+        verdicts.write(r, result.mask(), !result.mask());
     })
 }
 
@@ -137,15 +159,14 @@ impl FloatComparison {
     }
 
     #[inline(always)]
-    fn test(&self, r: &Registers) -> Mask {
-        let (a, b) = (self.0[0].get(r), self.0[1].get(r));
-        mask_of(|l| self.1.holds(a[l], b[l]))
+    fn test<R: RegisterFile>(&self, r: &R) -> R::Mask {
+        self.1.holds_for_singles(self.0[0].bits(r), self.0[1].bits(r)).mask()
     }
 }
 
 pub fn fsetp(op: &mut Builder) -> Semantics {
     let (comparison, verdicts) = (FloatComparison::take(op), Verdicts::take(op));
-    compute!(op, |r| {
+    compilable!(op, |r| {
         let result = comparison.test(r);
         verdicts.write(r, result, !result);
     })
@@ -155,9 +176,9 @@ pub fn fset(op: &mut Builder) -> Semantics {
     op.given("BF");
     let (dst, comparison) = (op.dst(), FloatComparison::take(op));
     let combine = Combine::take(op);
-    compute!(op, |r| {
-        let result = combine.with(r, comparison.test(r));
-        r.set(dst, lanes!(|l| 1f32.to_bits() & fill(has(result, l))));
+    compilable!(op, |r| {
+        let result = r.lanes_of(combine.with(r, comparison.test(r)));
+        r.set(dst, result & 1f32.to_bits());
     })
 }
 
@@ -192,19 +213,14 @@ pub fn plop3(op: &mut Builder) -> Semantics {
         _ => (op.src_part("SIGN").0, Pred::FALSE),
     });
     let outputs = [(); 2].map(|()| (op.pred_dst(), TruthTable::new(op.number())));
-    if inputs.iter().all(|(src, _)| src.constant().is_some()) {
-        let inputs = inputs.map(|(_, pred)| pred);
-        return compute!(op, |r| {
-            let [a, b, c] = inputs.map(|input| r.test(input));
-            outputs.iter().for_each(|(dst, table)| r.set_pred(*dst, table.apply(a, b, c)));
+    let has_signs = inputs.iter().any(|(src, _)| src.constant().is_none());
+    compilable!(op, |r| {
+        let input = inlined!(|index: usize| {
+            let (src, pred) = &inputs[index];
+            if has_signs { r.read(src).is_negative().mask() | r.test(*pred) } else { r.test(*pred) }
         });
-    }
-    compute!(op, |r| {
-        let [a, b, c] = inputs.each_ref().map(|(src, pred)| {
-            let values = r.get(src);
-            r.test(*pred) | mask_of(|l| (values[l] as i32) < 0)
-        });
-        outputs.iter().for_each(|(dst, table)| r.set_pred(*dst, table.apply(a, b, c)));
+        let (a, b, c) = (input(0), input(1), input(2));
+        outputs.iter().for_each(|(dst, table)| r.set_pred(*dst, Bits::look_up(table, a, b, c)));
     })
 }
 
@@ -222,11 +238,10 @@ pub fn p2r(op: &mut Builder) -> Semantics {
     let byte = op.index(BYTES) as u32;
     let (dst, a, bits, uniform) =
         (op.dst(), op.src(), predicate_bits(op, byte), op.inst.is_uniform);
-    compute!(op, |r| {
-        let mut value = *r.get(&a);
+    compilable!(op, |r| {
+        let mut value = r.read(&a);
         for &(number, bit) in &bits {
-            let set = r.test(Pred::new(number, uniform, false));
-            value = lanes!(|l| value[l] & !bit | bit & fill(has(set, l)));
+            value = r.splat(bit).select(r.condition(Pred::new(number, uniform, false)), value);
         }
         r.set(dst, value);
     })
@@ -235,10 +250,10 @@ pub fn p2r(op: &mut Builder) -> Semantics {
 pub fn r2p(op: &mut Builder) -> Semantics {
     let (a, byte) = op.src_part(BYTES);
     let (bits, uniform) = (predicate_bits(op, byte), op.inst.is_uniform);
-    compute!(op, |r| {
-        let value = *r.get(&a);
+    compilable!(op, |r| {
+        let value = r.read(&a);
         for &(number, bit) in &bits {
-            r.set_pred(PredDst::new(number, uniform), mask_of(|l| value[l] & bit != 0));
+            r.set_pred(PredDst::new(number, uniform), (value & bit).equals(bit).mask());
         }
     })
 }

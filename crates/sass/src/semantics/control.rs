@@ -2,6 +2,7 @@
 
 use super::{Builder, Flow, Semantics};
 use crate::convergence::{CONVERGENCE_BARRIERS, SyncMode};
+use crate::host::with_vectors;
 use crate::inst::{Sign, Value};
 use crate::lanes::{ALL, LANES, each, fill, partition, per_lane};
 use crate::observer::Event;
@@ -108,16 +109,17 @@ pub fn bssy(op: &mut Builder) -> Semantics {
     let (barrier, condition) = convergence_barrier(op);
     // Lanes meet at whichever BSYNC they reach, so the place that BSSY names is not needed.
     op.relative();
-    vectorised!(op, |warp, _| {
-        warp.flow.open_barrier(barrier, warp.registers.enabled & warp.registers.test(condition));
+    with_vectors!(op.simd, V, |warp, _| {
+        warp.flow
+            .open_barrier::<V>(barrier, warp.registers.enabled & warp.registers.test(condition));
         Ok(Flow::Next)
     })
 }
 
 pub fn bsync(op: &mut Builder) -> Semantics {
     let (barrier, condition) = convergence_barrier(op);
-    vectorised!(op, |warp, _| {
-        warp.flow.reconverge(barrier, warp.registers.enabled & warp.registers.test(condition));
+    with_vectors!(op.simd, V, |warp, _| {
+        warp.flow.reconverge::<V>(barrier, warp.registers.enabled & warp.registers.test(condition));
         Ok(Flow::Jump)
     })
 }

@@ -6,8 +6,9 @@ use super::float::{Signs, flushes, rounding, rounding_named};
 use super::integer::element;
 use super::{Builder, Semantics};
 use crate::lanes::{LANES, Lanes, per_lane};
-use crate::numeric::{Format, Rounding, integer_to_f64, integer_to_odd};
-use crate::registers::{Reg, Registers, Src};
+use crate::numeric::{Format, Rounding, SIGN_F32, integer_to_f64, integer_to_odd};
+use crate::operations::{Primitives, Vector};
+use crate::registers::{Reg, RegisterFile, Registers, Src};
 
 /// The names of the directions of rounding to a whole number.
 const WHOLE: &str = "- FLOOR CEIL TRUNC";
@@ -51,6 +52,18 @@ impl AnyFloat {
         let (signs, shift) = (Signs::of(&source, format.sign()), source.part * format.bits());
         let src = source.wide.low;
         Self::Narrow { src, format, shift, signs, flush: flush && format == Format::F32 }
+    }
+
+    fn is_single(&self) -> bool {
+        matches!(self, Self::Narrow { format: Format::F32, shift: 0, .. })
+    }
+
+    /// The operand, if it `is_single`.
+    #[inline(always)]
+    fn singles<R: RegisterFile>(&self, r: &R) -> R::Lanes {
+        let Self::Narrow { src, signs, flush, .. } = self else { unreachable!("it is a single") };
+        let singles = signs.apply_to_singles(r.read(src));
+        if *flush { singles.flush_singles() } else { singles }
     }
 
     #[inline(always)]
@@ -132,6 +145,11 @@ fn float_to_float(
 ) -> Semantics {
     let flush = flushes(op);
     let (dst, src) = (FloatDst::take(op, to, rounding, flush), AnyFloat::take(op, from, flush));
+    if src.is_single() && whole {
+        return compilable!(op, |r| r.set(dst.reg, src.singles(r).round(rounding)));
+    } else if src.is_single() && (to, rounding) == (Some(Format::F16), Rounding::Nearest) {
+        return compilable!(op, |r| r.set(dst.reg, src.singles(r).half_of_single()));
+    }
     compute!(op, |r| {
         let values = src.get(r);
         dst.set(r, &if whole { to_integers(&values, dst.rounding) } else { values });
@@ -143,6 +161,49 @@ fn integer_range(width: u32, signed: bool) -> (i64, i64) {
     if signed { (-1 << (width - 1), (1 << (width - 1)) - 1) } else { (0, (1 << width) - 1) }
 }
 
+/// The nearest 32-bit integers to whole singles.
+#[inline(always)]
+fn saturated_words<V: Vector>(whole: V, signed: bool) -> V {
+    let [zero, half_range, range] =
+        [0.0, 1.0, 2.0].map(|it| whole.filled((it * SIGN_F32 as f32).to_bits()));
+    let is_large = half_range.singles_at_most(whole);
+    if signed {
+        return whole.signed_of_single() ^ is_large;
+    }
+    let rest = whole.subtract_singles(half_range & is_large).signed_of_single();
+    (rest | is_large & SIGN_F32 | range.singles_at_most(whole)) & zero.singles_less(whole)
+}
+
+/// Integers of up to 32 bits, rounded to singles.
+#[inline(always)]
+fn singles_of_words<V: Vector>(words: V, signed: bool, rounding: Rounding) -> V {
+    if signed && rounding == Rounding::Nearest {
+        return words.single_of_signed();
+    }
+    // Each half is exact as a single, and so is the error of their sum.
+    let upper = words.element(u16::BITS, 1, signed).single_of_signed();
+    let upper = upper.multiply_singles(((1 << u16::BITS) as f32).to_bits());
+    let lower = words.element(u16::BITS, 0, false).single_of_signed();
+    let nearest = upper.add_singles(lower);
+    let (kept, is_negative) = (nearest.subtract_singles(upper), nearest.is_negative());
+    let (is_too_low, is_too_high) = (kept.singles_less(lower), lower.singles_less(kept));
+    // What adds a unit in the last place to a single's value, as an integer.
+    let unit = is_negative | 1;
+    match rounding {
+        Rounding::Nearest => nearest,
+        Rounding::Up => nearest + (unit & is_too_low),
+        Rounding::Down => nearest - (unit & is_too_high),
+        Rounding::Zero => nearest + is_negative.select(is_too_low, is_too_high),
+    }
+}
+
+/// Rounds singles to the nearest bfloats.
+#[inline(always)]
+fn bfloats<V: Vector>(singles: V) -> V {
+    let halfway = (singles >> u16::BITS & 1) + (u32::from(u16::MAX) >> 1);
+    singles.is_nan().select(Format::BF16.nan(), (singles + halfway) >> u16::BITS)
+}
+
 /// Out-of-range values saturate. NaN becomes 0 with `.NTZ`, and otherwise only the top bit is set.
 pub fn f2i(op: &mut Builder) -> Semantics {
     /// Adding this leaves a whole number's two's complement in the low bits of a double.
@@ -151,6 +212,12 @@ pub fn f2i(op: &mut Builder) -> Semantics {
     let (flush, rounding, nan_to_zero) = (flushes(op), rounding_named(op, WHOLE), op.has("NTZ"));
     let (dst, src) = (op.dst(), AnyFloat::take(op, from, flush));
     let nan = u64::from(!nan_to_zero) << (width - 1);
+    if src.is_single() && width == u32::BITS {
+        return compilable!(op, |r| {
+            let whole = src.singles(r).round(rounding);
+            r.set(dst, whole.is_nan().select(nan as u32, saturated_words(whole, signed)));
+        });
+    }
     let (min, max) = integer_range(width.min(32), signed);
     let (min, max) = (min as f64, max as f64);
     compute!(op, |r| {
@@ -186,6 +253,12 @@ pub fn i2f(op: &mut Builder) -> Semantics {
         });
     }
     let (src, part) = op.src_part(if width == 8 { BYTES } else { "- H1" });
+    if to == Some(Format::F32) {
+        return compilable!(op, |r| {
+            let words = r.read(&src).element(width, part, signed);
+            r.set(dst.reg, singles_of_words(words, signed || width < u32::BITS, rounding));
+        });
+    }
     compute!(op, |r| {
         let raw = r.get(&src);
         let value = |l: usize| element(raw[l], width, part, signed);
@@ -295,8 +368,11 @@ pub fn f2fp(op: &mut Builder) -> Semantics {
     let ((b, b_shift), (c, c_shift)) = (rest(op), rest(op));
     let is_plain = !(relu || finite || merge) && rounding == Rounding::Nearest && b_shift == 0;
     if is_plain && with_a && (from, to) == (Format::F32, Format::F16) {
-        let half = inlined!(|word| Format::F16.encode_single(f32::from_bits(word)));
-        return compute!(op, |r| r.map2(dst, &a, &b, inlined!(|a, b| half(a) << 16 | half(b))));
+        return compilable!(op, |r| r
+            .set(dst, r.read(&a).half_of_single() << u16::BITS | r.read(&b).half_of_single()));
+    } else if is_plain && with_a && (from, to) == (Format::F32, Format::BF16) {
+        return compilable!(op, |r| r
+            .set(dst, bfloats(r.read(&a)) << u16::BITS | bfloats(r.read(&b))));
     }
     // Each converted value: its operand, where it starts there, and where it goes in the result.
     let mut values = vec![(b.clone(), b_shift, if to == Format::TF32 { TF32_PADDING } else { 0 })];

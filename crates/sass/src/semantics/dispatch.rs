@@ -3,7 +3,7 @@
 use super::{
     Builder, Semantics, asynchronous, atomic, barriers, bits, collective, compare, control,
     convert, double, faulting, float, half, integer, launch_control, load_store, matrix, mbarrier,
-    quad, resources, surface, system, tensor_copy, tensor_memory, tensor_product, texture,
+    quad, resources, special, surface, system, tensor_copy, tensor_memory, tensor_product, texture,
     warp_state, warpgroup,
 };
 use crate::fault::FaultKind;
@@ -46,7 +46,7 @@ pub fn builder_of(opcode: Opcode) -> fn(&mut Builder) -> Semantics {
         FMNMX3 => float::fmnmx3,
         FSWZADD => quad::fswzadd,
         FCHK => float::fchk,
-        MUFU => float::mufu,
+        MUFU => special::mufu,
         DADD => double::dadd,
         DMUL => double::dmul,
         DFMA => double::dfma,

@@ -1,15 +1,11 @@
 //! Single-precision arithmetic.
 
-use std::f64::consts::TAU;
-
 use super::builder::{Derivation, Source};
 use super::{Builder, Flow, Semantics};
-use crate::inst::{FloatType, Value};
-use crate::lanes::{LANES, Lanes, each, fill, has, high, join, mask_of, per_lane};
-use crate::numeric::{
-    Format, NAN_F32, Rounding, SIGN_F32, add_to_odd, canonical, min_max, saturate,
-};
-use crate::registers::{Reg, Registers, Src};
+use crate::lanes::{LANES, fill, per_lane};
+use crate::numeric::{Format, NAN_F32, Rounding, SIGN_F32, add_to_odd};
+use crate::operations::{Primitives, Vector};
+use crate::registers::{Reg, RegisterFile, Registers, Src};
 
 /// The direction of rounding, under the `names` that an instruction has for the directions.
 pub fn rounding_named(op: &mut Builder, names: &str) -> Rounding {
@@ -50,13 +46,25 @@ impl Signs {
     pub fn apply(self, bits: u32) -> u32 {
         bits & self.keep ^ self.flip
     }
+
+    #[inline(always)]
+    pub fn apply_to_words<V: Vector>(self, words: V) -> V {
+        words & self.keep ^ self.flip
+    }
+
+    /// The same for singles. The compiler knows that this leaves a NaN a NaN.
+    #[inline(always)]
+    pub fn apply_to_singles<V: Vector>(self, singles: V) -> V {
+        let kept = if self.keep == !0 { singles } else { singles.absolute_singles() };
+        if self.flip == 0 { kept } else { kept.negate_singles() }
+    }
 }
 
 /// A single-precision operand with its modifiers.
 pub struct FloatSrc {
-    src: Src,
-    signs: Signs,
-    flush: bool,
+    pub src: Src,
+    pub signs: Signs,
+    pub flush: bool,
 }
 
 impl FloatSrc {
@@ -74,14 +82,14 @@ impl FloatSrc {
     }
 
     #[inline(always)]
-    fn adjust(&self, bits: u32) -> u32 {
+    pub fn adjust(&self, bits: u32) -> u32 {
         self.signs.apply(if self.flush { Format::F32.flush(bits) } else { bits })
     }
 
     #[inline(always)]
-    pub fn bits(&self, r: &Registers) -> Lanes {
+    pub fn bits<R: RegisterFile>(&self, r: &R) -> R::Lanes {
         let raw = r.read(&self.src);
-        (if self.flush { raw.flush_singles() } else { raw }) & self.signs.keep ^ self.signs.flip
+        self.signs.apply_to_singles(if self.flush { raw.flush_singles() } else { raw })
     }
 
     #[inline(always)]
@@ -112,11 +120,12 @@ impl Arithmetic {
 
     /// Whether the host's own single-precision operation gives the result.
     fn is_native(self) -> bool {
-        self.rounding == Rounding::Nearest && !self.zero_wins && !self.saturate && self.scale == 1.0
+        self.rounding == Rounding::Nearest && !self.zero_wins && self.scale == 1.0
     }
 
     #[inline(always)]
-    fn finish(self, result: Lanes) -> Lanes {
+    fn finish<V: Vector>(self, result: V) -> V {
+        let result = if self.saturate { saturate_singles(result) } else { result };
         if self.flush { result.flush_singles() } else { result }
     }
 
@@ -129,7 +138,6 @@ impl Arithmetic {
                 let product =
                     if zero { 0.0 } else { f64::from(a[l]) * f64::from(b[l]) * self.scale };
                 let sum = add_to_odd(product, c[l].into(), self.rounding);
-                let sum = if self.saturate { saturate(sum) } else { sum };
                 Format::F32.encode(sum, self.rounding)
             });
             r.set(dst, self.finish(result));
@@ -137,11 +145,17 @@ impl Arithmetic {
     }
 }
 
+/// Clamps to the range from +0 to 1. NaN becomes 0.
+#[inline(always)]
+fn saturate_singles<V: Vector>(singles: V) -> V {
+    (singles & singles.filled(0).singles_less(singles)).min(1f32.to_bits())
+}
+
 fn add(op: &mut Builder, mode: Arithmetic, dst: Reg, [a, b]: [FloatSrc; 2]) -> Semantics {
     if !mode.is_native() {
         return mode.fused(op, dst, [a, FloatSrc::constant(1.0), b]);
     }
-    compute!(op, |r| r.set(dst, mode.finish(a.bits(r).add_singles(b.bits(r)))))
+    compilable!(op, |r| r.set(dst, mode.finish(a.bits(r).add_singles(b.bits(r)))))
 }
 
 fn multiply(op: &mut Builder, mode: Arithmetic, dst: Reg, [a, b]: [FloatSrc; 2]) -> Semantics {
@@ -149,19 +163,22 @@ fn multiply(op: &mut Builder, mode: Arithmetic, dst: Reg, [a, b]: [FloatSrc; 2])
         let neutral = if mode.rounding == Rounding::Down { 0.0 } else { -0.0 };
         return mode.fused(op, dst, [a, b, FloatSrc::constant(neutral)]);
     }
-    compute!(op, |r| r.set(dst, mode.finish(a.bits(r).multiply_singles(b.bits(r)))))
+    compilable!(op, |r| r.set(dst, mode.finish(a.bits(r).multiply_singles(b.bits(r)))))
 }
 
 fn multiply_add(op: &mut Builder, mode: Arithmetic, dst: Reg, sources: [FloatSrc; 3]) -> Semantics {
     if !mode.is_native() {
         return mode.fused(op, dst, sources);
     }
-    if !mode.flush && sources.iter().all(|source| source.signs == Signs::UNCHANGED) {
+    if !mode.flush
+        && !mode.saturate
+        && sources.iter().all(|source| source.signs == Signs::UNCHANGED)
+    {
         let [a, b, c] = sources.map(|source| source.src);
-        return compute!(op, |r| r.set(dst, r.read(&a).fuse_singles(r.read(&b), r.read(&c))));
+        return compilable!(op, |r| r.set(dst, r.read(&a).fuse_singles(r.read(&b), r.read(&c))));
     }
     let [a, b, c] = sources;
-    compute!(op, |r| r.set(dst, mode.finish(a.bits(r).fuse_singles(b.bits(r), c.bits(r)))))
+    compilable!(op, |r| r.set(dst, mode.finish(a.bits(r).fuse_singles(b.bits(r), c.bits(r)))))
 }
 
 type Operation<const N: usize> = fn(&mut Builder, Arithmetic, Reg, [FloatSrc; N]) -> Semantics;
@@ -186,6 +203,9 @@ fn arithmetic<const N: usize>(op: &mut Builder, operation: Operation<N>) -> Sema
         operation(op, mode, Reg::SCRATCH, half(false)),
         operation(op, mode, dst.plus(1), half(true)),
     );
+    if let Some(mut tracer) = op.tracer {
+        tracer.set(dst, tracer.read(&Src::Reg(Reg::SCRATCH)));
+    }
     vectorised!(op, |warp, machine| {
         lower(warp, machine)?;
         upper(warp, machine)?;
@@ -233,7 +253,17 @@ pub fn fhfma(op: &mut Builder) -> Semantics {
 pub fn fsel(op: &mut Builder) -> Semantics {
     let (dst, flush, condition) = (op.dst(), flushes(op), op.pred());
     let [a, b] = FloatSrc::several(op, flush);
-    compute!(op, |r| r.set(dst, r.condition(condition).select(a.bits(r), b.bits(r))))
+    compilable!(op, |r| r.set(dst, r.condition(condition).select(a.bits(r), b.bits(r))))
+}
+
+/// [`min_max`](crate::numeric::min_max) of singles. The condition picks the minimum.
+#[inline(always)]
+fn extremum<V: Vector>(a: V, b: V, minimum: V, keep_nan: bool) -> V {
+    // As integers, these are in the order of the singles.
+    let rank = inlined!(|x: V| x ^ x.is_negative() >> 1);
+    let picks_a = b.is_nan() | !a.is_nan() & !(rank(a).is_less(rank(b)) ^ minimum);
+    let is_nan = if keep_nan { a.is_nan() | b.is_nan() } else { a.is_nan() & b.is_nan() };
+    is_nan.select(NAN_F32, picks_a.select(a, b))
 }
 
 /// With `.XORSIGN`, the result takes the product of the signs that the registers had.
@@ -241,15 +271,11 @@ pub fn fmnmx(op: &mut Builder) -> Semantics {
     let (dst, flush, minimum) = (op.dst(), flushes(op), op.pred());
     let (keep_nan, xor_sign) = (op.has("NAN"), op.has("XORSIGN"));
     let [a, b] = FloatSrc::several(op, flush);
-    compute!(op, |r| {
-        let (x, y, minimum) = (a.bits(r), b.bits(r), r.test(minimum));
-        let mut result = lanes!(|l| min_max(Format::F32, x[l], y[l], has(minimum, l), keep_nan));
+    compilable!(op, |r| {
+        let mut result = extremum(a.bits(r), b.bits(r), r.condition(minimum), keep_nan);
         if xor_sign {
-            let (a, b) = (r.get(&a.src), r.get(&b.src));
-            result = lanes!(|l| match result[l] {
-                NAN_F32 => NAN_F32,
-                value => value & !SIGN_F32 | (a[l] ^ b[l]) & SIGN_F32,
-            });
+            let replaced = !result.equals(NAN_F32) & SIGN_F32;
+            result = replaced.select(r.read(&a.src) ^ r.read(&b.src), result);
         }
         r.set(dst, result);
     })
@@ -258,138 +284,23 @@ pub fn fmnmx(op: &mut Builder) -> Semantics {
 pub fn fmnmx3(op: &mut Builder) -> Semantics {
     let (dst, flush, minimum, keep_nan) = (op.dst(), flushes(op), op.pred(), op.has("NAN"));
     let [a, b, c] = FloatSrc::several(op, flush);
-    compute!(op, |r| {
-        let (a, b, c, minimum) = (a.bits(r), b.bits(r), c.bits(r), r.test(minimum));
-        let pick = inlined!(|l: usize, x: u32, y: u32| min_max(
-            Format::F32,
-            x,
-            y,
-            has(minimum, l),
-            keep_nan
-        ));
-        r.set(dst, lanes!(|l| pick(l, pick(l, a[l], b[l]), c[l])));
+    compilable!(op, |r| {
+        let minimum = r.condition(minimum);
+        let first = extremum(a.bits(r), b.bits(r), minimum, keep_nan);
+        r.set(dst, extremum(first, c.bits(r), minimum, keep_nan));
     })
 }
 
 /// Whether `a / b` needs the compiler's careful routine. That routine is right for every input, so
 /// this errs on its side.
 pub fn fchk(op: &mut Builder) -> Semantics {
-    const LIMIT: f32 = (1u64 << 60) as f32;
+    #[inline(always)]
+    fn is_moderate<V: Vector>(singles: V) -> V {
+        const LIMIT: f32 = (1u64 << 60) as f32;
+        let (size, least) = (singles.absolute_singles(), singles.filled(LIMIT.recip().to_bits()));
+        least.singles_less(size) & size.singles_less(LIMIT.to_bits())
+    }
     let [a, b] = FloatSrc::several(op, false);
     let dst = op.pred_dst();
-    compute!(op, |r| {
-        let (a, b) = (a.get(r), b.get(r));
-        let moderate = |x: f32| (x.abs() > 1.0 / LIMIT) & (x.abs() < LIMIT);
-        r.set_pred(dst, !mask_of(|l| moderate(a[l]) & moderate(b[l])));
-    })
-}
-
-/// The functions of MUFU, in the order of their encoding.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Function {
-    Cos,
-    Sin,
-    Exp2,
-    Log2,
-    Reciprocal,
-    ReciprocalRoot,
-    /// On the high word of a double.
-    Reciprocal64,
-    /// On the high word of a double.
-    ReciprocalRoot64,
-    Root,
-    Tanh,
-}
-
-impl Function {
-    /// Angles are in whole turns.
-    fn of(self, x: f64) -> f64 {
-        match self {
-            Self::Cos => (x.fract() * TAU).cos(),
-            Self::Sin => (x.fract().copysign(x) * TAU).sin(),
-            Self::Exp2 => x.exp2(),
-            Self::Log2 => x.log2(),
-            Self::Reciprocal | Self::Reciprocal64 => x.recip(),
-            Self::ReciprocalRoot | Self::ReciprocalRoot64 => x.sqrt().recip(),
-            Self::Root => x.sqrt(),
-            Self::Tanh => x.tanh(),
-        }
-    }
-}
-
-/// Hardware approximates these functions to a unit or two in the last place. We round the true value.
-pub fn mufu(op: &mut Builder) -> Semantics {
-    use Function::*;
-    let function = op.select(
-        "COS SIN EX2 LG2 RCP RSQ RCP64H RSQ64H SQRT TANH",
-        &[
-            Cos,
-            Sin,
-            Exp2,
-            Log2,
-            Reciprocal,
-            ReciprocalRoot,
-            Reciprocal64,
-            ReciprocalRoot64,
-            Root,
-            Tanh,
-        ],
-    );
-    let dst = op.dst();
-    let format = op.select("- F16 BF16", &[Format::F32, Format::F16, Format::BF16]);
-    let double = matches!(function, Reciprocal64 | ReciprocalRoot64);
-    if format != Format::F32 {
-        let source = op.source("- H1");
-        let (signs, shift) = (Signs::of(&source, format.sign()), source.part * format.bits());
-        let b = source.wide.low;
-        let flush =
-            move |x| if format == Format::BF16 && function != Tanh { format.flush(x) } else { x };
-        return each_lane(dst, b, move |b| {
-            let x = format.decode(flush(signs.apply(b >> shift)));
-            flush(format.encode(function.of(x), Rounding::Nearest))
-        });
-    }
-    let is_whole_double =
-        op.inst.operands.iter().any(|it| matches!(it.value, Value::Float(_, FloatType::F64)));
-    let source = op.source("-");
-    let (signs, flush) = (Signs::of(&source, SIGN_F32), !double && function != Tanh);
-    let b = FloatSrc {
-        src: if is_whole_double { source.wide.high } else { source.wide.low },
-        signs,
-        flush,
-    };
-    let finish = move |x: f32| match function {
-        Tanh => canonical(x),
-        _ => Format::F32.flush(canonical(x)),
-    };
-    match function {
-        Reciprocal | ReciprocalRoot | Root => compute!(op, |r| {
-            let b = b.get(r);
-            let result = match function {
-                Reciprocal => lanes!(|l| finish(b[l].recip())),
-                Root => lanes!(|l| finish(b[l].sqrt())),
-                _ => lanes!(|l| finish(f64::from(b[l]).sqrt().recip() as f32)),
-            };
-            r.set(dst, result);
-        }),
-        Reciprocal64 | ReciprocalRoot64 => each_lane(dst, b.src.clone(), move |bits| {
-            let flush = |x: f64| if x.is_subnormal() { 0f64.copysign(x) } else { x };
-            let result = flush(function.of(flush(f64::from_bits(join(0, b.adjust(bits))))));
-            if result.is_nan() { NAN_F32 } else { high(result.to_bits()) }
-        }),
-        _ => each_lane(dst, b.src.clone(), move |bits| {
-            finish(function.of(f32::from_bits(b.adjust(bits)).into()) as f32)
-        }),
-    }
-}
-
-/// An operation too dear to spend on disabled lanes.
-fn each_lane(dst: Reg, src: Src, op: impl Fn(u32) -> u32 + Send + Sync + 'static) -> Semantics {
-    Box::new(move |warp, _| {
-        let r = &mut warp.registers;
-        let (values, enabled) = (*r.get(&src), r.enabled);
-        let row = r.row_mut(dst);
-        each(enabled).for_each(|lane| row[lane] = op(values[lane]));
-        Ok(Flow::Next)
-    })
+    compilable!(op, |r| r.set_pred(dst, !(is_moderate(a.bits(r)) & is_moderate(b.bits(r))).mask()))
 }

@@ -4,10 +4,9 @@ use super::compare::{Combine, Relation, Verdicts};
 use super::float::{Signs, flushes};
 use super::{Builder, Derivation, Semantics};
 use crate::lanes::{ALL, LANES, Lanes, Mask, fill, has, mask_of, per_lane};
-use crate::numeric::{
-    Format, Rounding, add_singles_to_odd, add_to_odd, canonical, min_max, saturate,
-};
-use crate::registers::{Registers, Src};
+use crate::numeric::{Format, Rounding, add_to_odd, min_max, saturate};
+use crate::operations::{Primitives, Vector};
+use crate::registers::{RegisterFile, Registers, Src};
 
 const SIGN_BITS: u32 = 0x8000_8000;
 const HALF_MASK: u32 = 0xffff;
@@ -62,6 +61,12 @@ impl PairSrc {
     fn bits(&self, r: &Registers, half: usize) -> Lanes {
         let raw = r.get(&self.src);
         lanes!(|l| self.extract(raw[l], half))
+    }
+
+    /// One of a pair of halves that are not flushed, as singles.
+    #[inline(always)]
+    fn singles<R: RegisterFile>(&self, r: &R, half: usize) -> R::Lanes {
+        (self.signs.apply_to_words(r.read(&self.src)) >> self.shifts[half]).single_of_half()
     }
 
     #[inline(always)]
@@ -139,25 +144,20 @@ fn fused(op: &mut Builder, mut sources: [PairSrc; 3], mode: Fused) -> Semantics 
             mode.of(value(&sources[0], a), value(&sources[1], b), value(&sources[2], c))
         };
         let value = half(0) | half(1) << 16;
-        return compute!(op, |r| r.set(dst, Lanes::splat(value)));
+        return compilable!(op, |r| r.set(dst, r.splat(value)));
     }
     let [a, b, c] = sources;
     if a.format == Format::F16 && !(flush || mode.saturate || relu || clears_out_of_bounds) {
-        return compute!(op, |r| {
-            let (x, y, z) = (r.get(&a.src), r.get(&b.src), r.get(&c.src));
+        return compilable!(op, |r| {
             // A product of halves is exact in a single.
-            let terms = inlined!(|l: usize, half: usize| {
-                let value = inlined!(|source: &PairSrc, word: u32| {
-                    Format::F16.decode_single(source.signs.apply(word) >> source.shifts[half])
-                });
-                (value(&a, x[l]) * value(&b, y[l]), value(&c, z[l]))
-            });
+            let product =
+                inlined!(|half: usize| a.singles(r, half).multiply_singles(b.singles(r, half)));
+            let sum = inlined!(|half: usize| product(half)
+                .add_singles_to_odd(c.singles(r, half))
+                .half_of_single());
             let result = match single {
-                true => lanes!(|l| canonical(terms(l, 0).0 + terms(l, 0).1)),
-                false => pack(inlined!(|half: usize| lanes!(|l| {
-                    let (product, addend) = terms(l, half);
-                    Format::F16.encode_single(add_singles_to_odd(product, addend))
-                }))),
+                true => product(0).add_singles(c.singles(r, 0)),
+                false => sum(0) | sum(1) << u16::BITS,
             };
             r.set(dst, result);
         });

@@ -6,8 +6,9 @@
 use super::packed::{self, Elements};
 use super::{Builder, Semantics, wide};
 use crate::inst::Sign;
-use crate::lanes::{Lanes, fill};
-use crate::registers::{Pred, PredDst, Src};
+use crate::lanes::fill;
+use crate::operations::{Primitives, Vector};
+use crate::registers::{Pred, PredDst, RegisterFile, Src};
 
 const LOW_HALF: u32 = 0xffff;
 
@@ -31,7 +32,7 @@ pub fn iadd3(op: &mut Builder) -> Semantics {
     let carries = [op.pred_dst(), op.pred_dst()];
     let ones = if extended { 0 } else { negated.into_iter().map(u32::from).sum() };
     if !extended && carries == [PredDst::DISCARD; 2] {
-        return compute!(op, |r| {
+        return compilable!(op, |r| {
             let (a, b, c) = (r.read(&a) ^ flip_a, r.read(&b) ^ flip_b, r.read(&c) ^ flip_c);
             r.set(dst, a + b + c + ones);
         });
@@ -39,7 +40,7 @@ pub fn iadd3(op: &mut Builder) -> Semantics {
     // The lower and the upper word of a 64-bit sum, which most addresses are.
     if negated == [false; 3] && carries[1] == PredDst::DISCARD {
         if !extended {
-            return compute!(op, |r| {
+            return compilable!(op, |r| {
                 let (b, c) = (r.read(&b), r.read(&c));
                 let partial = r.read(&a) + b;
                 let sum = partial + c;
@@ -47,14 +48,14 @@ pub fn iadd3(op: &mut Builder) -> Semantics {
                 r.set_pred(carries[0], (partial.is_below(b) | sum.is_below(c)).mask());
             });
         } else if carries[0] == PredDst::DISCARD && second_in == Pred::FALSE {
-            return compute!(op, |r| r
+            return compilable!(op, |r| r
                 .set(dst, r.read(&a) + r.read(&b) + r.read(&c) - r.condition(first_in)));
         }
     }
-    compute!(op, |r| {
+    compilable!(op, |r| {
         let (a, b, c) = (r.read(&a) ^ flip_a, r.read(&b) ^ flip_b, r.read(&c) ^ flip_c);
-        let ones = Lanes::splat(ones) - r.condition(first_in) - r.condition(second_in);
-        let count = &mut Lanes::default();
+        let ones = r.splat(ones) - r.condition(first_in) - r.condition(second_in);
+        let count = &mut r.splat(0);
         r.set(dst, a.add_counting(b, count).add_counting(c, count).add_counting(ones, count));
         r.set_pred(carries[0], !count.equals(0).mask());
         if carries[1] != PredDst::DISCARD {
@@ -76,15 +77,15 @@ pub fn viadd(op: &mut Builder) -> Semantics {
         return packed::sum(op, Elements { width, signed });
     }
     let (dst, a, (b, negated)) = (op.dst(), op.src(), op.term());
-    let (factor, packed) = (fill(negated) | 1, width == 16);
-    compute!(op, |r| r.set(dst, add_words_or_halves(r.read(&a), r.read(&b), factor, packed)))
+    compilable!(op, |r| r
+        .set(dst, add_words_or_halves(r.read(&a), r.read(&b), negated, width == 16)))
 }
 
-/// `a + factor * b`, in each word or, if `packed`, in each 16-bit half.
+/// `a + b` or `a - b`, in each word or, if `packed`, in each 16-bit half.
 #[inline(always)]
-fn add_words_or_halves(a: Lanes, b: Lanes, factor: u32, packed: bool) -> Lanes {
-    let sum = a + b * factor;
-    if packed { sum & LOW_HALF | ((a >> 16) + (b >> 16) * factor) << 16 } else { sum }
+fn add_words_or_halves<V: Vector>(a: V, b: V, subtracts: bool, packed: bool) -> V {
+    let sum = inlined!(|a: V, b: V| if subtracts { a - b } else { a + b });
+    if packed { sum(a, b) & LOW_HALF | sum(a >> 16, b >> 16) << 16 } else { sum(a, b) }
 }
 
 /// Shifts `c:a` left and adds `b` to its low word, or with `.HI` to its high word.
@@ -96,18 +97,18 @@ pub fn lea(op: &mut Builder) -> Semantics {
     let [flip_a, flip_b] = negated.map(fill);
     let ((extended, carry_in), carry_out) = (carry_in(op), op.pred_dst());
     let ones = if extended { 0 } else { negated.into_iter().map(u32::from).sum() };
-    compute!(op, |r| {
+    compilable!(op, |r| {
         let (a, b) = (r.read(&a), r.read(&b) ^ flip_b);
         let shifted = match (upper, sign_extend) {
             (false, _) => a << shift,
             (true, false) => r.read(&c) << shift | a >> (u32::BITS - shift),
             (true, true) => a.shr_signed(u32::BITS - shift),
         } ^ flip_a;
-        let ones = if extended { r.condition(carry_in) & 1 } else { Lanes::splat(ones) };
+        let ones = if extended { r.condition(carry_in) & 1 } else { r.splat(ones) };
         if carry_out == PredDst::DISCARD {
             r.set(dst, shifted + b + ones);
         } else {
-            let count = &mut Lanes::default();
+            let count = &mut r.splat(0);
             r.set(dst, shifted.add_counting(b, count).add_counting(ones, count));
             r.set_pred(carry_out, !count.equals(0).mask());
         }
@@ -123,10 +124,10 @@ pub fn imad(op: &mut Builder) -> Semantics {
     let (extended, carry_in) = carry_in(op);
     let (flip, one) = (fill(negated), u32::from(negated));
     if extended {
-        return compute!(op, |r| r
+        return compilable!(op, |r| r
             .set(dst, r.read(&a) * r.read(&b) + (r.read(&c) ^ flip) - r.condition(carry_in)));
     }
-    compute!(op, |r| r.set(dst, r.read(&a) * r.read(&b) + (r.read(&c) ^ flip) + one))
+    compilable!(op, |r| r.set(dst, r.read(&a) * r.read(&b) + (r.read(&c) ^ flip) + one))
 }
 
 /// A 64-bit product plus a 64-bit addend, or only the high word of that.
@@ -134,14 +135,13 @@ fn multiply_wide(op: &mut Builder, high_only: bool) -> Semantics {
     let (dst, [a, b], (c, negated), signed) = (op.dst(), op.sources(), op.wide_term(), signed(op));
     let ((extended, carry_in), carry_out) = (carry_in(op), op.pred_dst());
     let plain = !negated && !extended && carry_out == PredDst::DISCARD;
-    compute!(op, |r| {
+    compilable!(op, |r| {
         let (product, c) = (r.read(&a).multiply_wide(r.read(&b), signed), r.read_pairs(&c));
         let sum = if plain {
             product.plus(c)
         } else {
-            let ones =
-                if extended { r.condition(carry_in) & 1 } else { Lanes::splat(negated.into()) };
-            let count = &mut Lanes::default();
+            let ones = if extended { r.condition(carry_in) & 1 } else { r.splat(negated.into()) };
+            let count = &mut r.splat(0);
             let sum = product.add_counting(c.flipped(fill(negated)), ones, count);
             r.set_pred(carry_out, !count.equals(0).mask());
             sum
@@ -151,13 +151,13 @@ fn multiply_wide(op: &mut Builder, high_only: bool) -> Semantics {
 }
 
 #[inline(always)]
-fn magnitude(value: Lanes) -> Lanes {
+fn magnitude<V: Vector>(value: V) -> V {
     (value ^ value.is_negative()) - value.is_negative()
 }
 
 pub fn iabs(op: &mut Builder) -> Semantics {
     let (dst, b) = (op.dst(), op.src());
-    compute!(op, |r| r.set(dst, magnitude(r.read(&b))))
+    compilable!(op, |r| r.set(dst, magnitude(r.read(&b))))
 }
 
 /// Element `index` of the `width`-bit elements of `word`.
@@ -173,20 +173,35 @@ pub fn idp(op: &mut Builder) -> Semantics {
     let upper = halves && op.select("LO HI", &[false, true]);
     let [a_signed, b_signed] =
         [(); 2].map(|()| op.select("U8 S8 U16 S16", &[false, true, false, true]));
-    let (count, a_width, b_start) = if halves { (2, 16, 2 * u32::from(upper)) } else { (4, 8, 0) };
-    compute!(op, |r| {
-        let (a, b, mut sum) = (r.read(&a), r.read(&b), r.read(&c));
-        for index in 0..count {
-            sum =
-                sum + a.element(a_width, index, a_signed) * b.element(8, b_start + index, b_signed);
-        }
-        r.set(dst, sum);
+    if halves {
+        let start = 2 * u32::from(upper);
+        return compilable!(op, |r| {
+            let (a, b) = (r.read(&a), r.read(&b));
+            let first = a.element(16, 0, a_signed) * b.element(8, start, b_signed);
+            let second = a.element(16, 1, a_signed) * b.element(8, start + 1, b_signed);
+            r.set(dst, r.read(&c) + first + second);
+        });
+    }
+    compilable!(op, |r| {
+        let ([a_even, a_odd], [b_even, b_odd]) =
+            (bytes_as_halves(r.read(&a), a_signed), bytes_as_halves(r.read(&b), b_signed));
+        r.set(dst, r.read(&c) + (a_even.dot_halves(b_even) + a_odd.dot_halves(b_odd)));
     })
+}
+
+/// The even bytes of each word, and the odd ones, extended to 16 bits.
+#[inline(always)]
+pub fn bytes_as_halves<V: Vector>(words: V, signed: bool) -> [V; 2] {
+    const EVEN_BYTES: u32 = 0x00ff_00ff;
+    match signed {
+        true => [(words << 8).upper_bytes_signed(), words.upper_bytes_signed()],
+        false => [words & EVEN_BYTES, words >> 8 & EVEN_BYTES],
+    }
 }
 
 pub fn vabsdiff(op: &mut Builder) -> Semantics {
     let (dst, [a, b, c], bias) = (op.dst(), op.sources(), u32::from(signed(op)) << 31);
-    compute!(op, |r| {
+    compilable!(op, |r| {
         let (a, b) = (r.read(&a) ^ bias, r.read(&b) ^ bias);
         r.set(dst, a.max(b) - a.min(b) + r.read(&c));
     })
@@ -195,9 +210,9 @@ pub fn vabsdiff(op: &mut Builder) -> Semantics {
 pub fn vabsdiff4(op: &mut Builder) -> Semantics {
     let (dst, [a, b, c], signed, accumulate) =
         (op.dst(), op.sources(), !op.has("U8"), op.has("ACC"));
-    compute!(op, |r| {
+    compilable!(op, |r| {
         let (a, b) = (r.read(&a), r.read(&b));
-        let mut result = if accumulate { r.read(&c) } else { Lanes::default() };
+        let mut result = if accumulate { r.read(&c) } else { r.splat(0) };
         for index in 0..4 {
             let difference = magnitude(a.element(8, index, signed) - b.element(8, index, signed));
             result = result + (difference << if accumulate { 0 } else { 8 * index });
@@ -225,10 +240,8 @@ impl Extremum {
 
     /// The bits of the result that come from `a`: the whole word, or either half.
     #[inline(always)]
-    fn picks_a(self, a: Lanes, b: Lanes, minimum: Lanes) -> Lanes {
-        let bias = u32::from(self.signed) << 31;
-        let wins =
-            inlined!(|a: Lanes, b: Lanes| a.equals(b) | !((a ^ bias).is_below(b ^ bias) ^ minimum));
+    fn picks_a<V: Vector>(self, a: V, b: V, minimum: V) -> V {
+        let wins = inlined!(|a: V, b: V| a.equals(b) | !(a.compare(b, self.signed) ^ minimum));
         if self.packed {
             wins(a << 16, b << 16) & LOW_HALF | wins(a & !LOW_HALF, b & !LOW_HALF) & !LOW_HALF
         } else {
@@ -237,8 +250,12 @@ impl Extremum {
     }
 
     #[inline(always)]
-    fn of(self, a: Lanes, b: Lanes, minimum: Lanes) -> Lanes {
-        let result = self.picks_a(a, b, minimum).select(a, b);
+    fn of<V: Vector>(self, a: V, b: V, minimum: V) -> V {
+        let result = match (self.packed, self.signed) {
+            (true, _) => self.picks_a(a, b, minimum).select(a, b),
+            (false, true) => minimum.select(a.min_signed(b), a.max_signed(b)),
+            (false, false) => minimum.select(a.min(b), a.max(b)),
+        };
         match (self.relu, self.packed) {
             (false, _) => result,
             (true, false) => result & !result.is_negative(),
@@ -265,7 +282,7 @@ pub fn imnmx(op: &mut Builder) -> Semantics {
     }
     let (extremum, picked) = (Extremum::take(op), [op.pred_dst(), op.pred_dst()]);
     let (dst, a, b, minimum) = (op.dst(), op.src(), op.src(), op.pred());
-    compute!(op, |r| {
+    compilable!(op, |r| {
         let (a, b, minimum) = (r.read(&a), r.read(&b), r.condition(minimum));
         r.set(dst, extremum.of(a, b, minimum));
         if picked != [PredDst::DISCARD; 2] {
@@ -279,7 +296,7 @@ pub fn imnmx(op: &mut Builder) -> Semantics {
 pub fn vimnmx3(op: &mut Builder) -> Semantics {
     let (dst, [a, b, c], extremum, minimum) =
         (op.dst(), op.sources(), Extremum::take(op), op.pred());
-    compute!(op, |r| {
+    compilable!(op, |r| {
         let minimum = r.condition(minimum);
         r.set(dst, extremum.of(extremum.of(r.read(&a), r.read(&b), minimum), r.read(&c), minimum));
     })
@@ -287,9 +304,9 @@ pub fn vimnmx3(op: &mut Builder) -> Semantics {
 
 pub fn viaddmnmx(op: &mut Builder) -> Semantics {
     let (dst, a, (b, negated), c) = (op.dst(), op.src(), op.term(), op.src());
-    let (extremum, minimum, factor) = (Extremum::take(op), op.pred(), fill(negated) | 1);
-    compute!(op, |r| {
-        let sum = add_words_or_halves(r.read(&a), r.read(&b), factor, extremum.packed);
+    let (extremum, minimum) = (Extremum::take(op), op.pred());
+    compilable!(op, |r| {
+        let sum = add_words_or_halves(r.read(&a), r.read(&b), negated, extremum.packed);
         r.set(dst, extremum.of(sum, r.read(&c), r.condition(minimum)));
     })
 }

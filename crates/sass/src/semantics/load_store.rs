@@ -1,54 +1,20 @@
 //! Loads and stores.
 
+use super::builder::is_in_a_bank;
 use super::{Builder, Flow, Semantics};
 use crate::address::Address;
 use crate::fault::{FaultKind, Space};
-use crate::host::Quad;
 use crate::lanes::{Lanes, each, first, has, high, mask_of, union};
-use crate::machine::{Element, Machine, Via};
+use crate::machine::{Batch, Direction, Machine, Size, Via};
 
 use crate::inst::{MemoryOrder, Value};
-use crate::registers::{Pred, Reg};
-
-/// What each lane moves.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Size {
-    U8,
-    S8,
-    U16,
-    S16,
-    B32,
-    B64,
-    B128,
-}
+use crate::operations::Vector;
+use crate::registers::{Pred, Reg, RegisterFile};
 
 impl Size {
     pub fn take(op: &mut Builder) -> Self {
         use Size::*;
         op.select("U8 S8 U16 S16 - 64 128", &[U8, S8, U16, S16, B32, B64, B128])
-    }
-
-    pub fn bytes(self) -> u32 {
-        match self {
-            Self::U8 | Self::S8 => 1,
-            Self::U16 | Self::S16 => 2,
-            Self::B32 => 4,
-            Self::B64 => 8,
-            Self::B128 => 16,
-        }
-    }
-
-    pub fn words(self) -> usize {
-        self.bytes().div_ceil(4) as usize
-    }
-
-    #[inline(always)]
-    fn extend(self, value: u64) -> u64 {
-        match self {
-            Self::S8 => value as i8 as u64,
-            Self::S16 => value as i16 as u64,
-            _ => value,
-        }
     }
 }
 
@@ -57,27 +23,19 @@ fn is_strong(op: &Builder) -> bool {
 }
 
 fn plain_load(op: &mut Builder, via: Via) -> Semantics {
-    fn sized<T: Element>(op: &mut Builder, address: Address, dst: Reg) -> Semantics {
-        // A lane's word is read whole by any load, and other blocks reach only global memory.
-        if T::WORDS > 1 && is_strong(op) && matches!(address.via, Via::Global | Via::Generic) {
-            return Box::new(move |warp, machine| {
-                address.load_strong::<T>((warp, machine), dst).map(|()| Flow::Next)
-            });
-        }
-        vectorised!(op, |warp, machine| address
-            .load::<T>((warp, machine), dst)
-            .map(|()| Flow::Next))
-    }
     let (size, dst, address, condition) = (Size::take(op), op.dst(), op.address(via), op.pred());
-    let load = match size {
-        Size::U8 => sized::<u8>(op, address, dst),
-        Size::S8 => sized::<i8>(op, address, dst),
-        Size::U16 => sized::<u16>(op, address, dst),
-        Size::S16 => sized::<i16>(op, address, dst),
-        Size::B32 => sized::<u32>(op, address, dst),
-        Size::B64 => sized::<u64>(op, address, dst),
-        Size::B128 => sized::<Quad>(op, address, dst),
+    // A lane's word is read whole by any load, and other blocks reach only global memory.
+    let is_shared_with_blocks = is_strong(op) && matches!(address.via, Via::Global | Via::Generic);
+    let direction = match is_shared_with_blocks && size.words() > 1 {
+        true => Direction::StrongLoad,
+        false => Direction::LoadEnabled,
     };
+    if !is_strong(op)
+        && let Some(tracer) = op.trace()
+    {
+        tracer.load(address, size, dst, condition);
+    }
+    let load = Batch::single(address, size, direction, dst, op.next_pc()).routine(op.simd);
     if condition == Pred::TRUE {
         return load;
     }
@@ -144,24 +102,16 @@ fn store_256(op: &mut Builder, address: Address) -> Semantics {
 }
 
 pub fn store(op: &mut Builder, via: Via) -> Semantics {
-    fn sized<T: Element>(op: &mut Builder, address: Address) -> Semantics {
-        let data = op.reg();
-        vectorised!(op, |warp, machine| address
-            .store::<T>((warp, machine), data)
-            .map(|()| Flow::Next))
-    }
     let address = op.address(via);
     op.given("E");
     if op.has("256") {
         return store_256(op, address);
     }
-    match Size::take(op) {
-        Size::U8 | Size::S8 => sized::<u8>(op, address),
-        Size::U16 | Size::S16 => sized::<u16>(op, address),
-        Size::B32 => sized::<u32>(op, address),
-        Size::B64 => sized::<u64>(op, address),
-        Size::B128 => sized::<Quad>(op, address),
+    let (size, data) = (Size::take(op), op.reg());
+    if let Some(tracer) = op.trace() {
+        tracer.store(address, size, data);
     }
+    Batch::single(address, size, Direction::Store, data, op.next_pc()).routine(op.simd)
 }
 
 pub fn load(op: &mut Builder, via: Via) -> Semantics {
@@ -184,6 +134,21 @@ pub fn load_constant(op: &mut Builder) -> Semantics {
         _ => None,
     });
     let index = index.map_or(Reg::ZERO, Reg::from);
+    if let Ok(start) = u32::try_from(start)
+        && index == Reg::ZERO
+        && is_in_a_bank(bank, start, size.bytes())
+        && let Some(mut tracer) = op.trace()
+    {
+        const WORD_BYTES: u32 = size_of::<u32>() as u32;
+        let (bytes, signed) = (size.bytes().min(WORD_BYTES), matches!(size, Size::S8 | Size::S16));
+        for word in 0..size.words() {
+            let value = tracer.constant(bank, (start / WORD_BYTES + word as u32) * WORD_BYTES);
+            tracer.set(
+                dst.plus(word),
+                value.element(bytes * u8::BITS, start % WORD_BYTES / bytes, signed),
+            );
+        }
+    }
     // Only uniform loads are this wide.
     if size == Size::B128 {
         return Box::new(move |warp, machine| {

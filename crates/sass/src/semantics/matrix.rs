@@ -4,15 +4,18 @@
 //! B. A's registers go down the rows first and then along k, and B's along k. A lane holds two
 //! neighbouring columns of C and D for each tile of eight rows.
 
+use super::dense::{ByteFloats, Bytes, Elements, Halves, ShortSingles, Sums, add_register_product};
 use super::double::{fused, settle_nan};
 use super::float::{Signs, rounding};
 use super::integer::element;
 use super::sparsity::{self, Layout, MAX_STORED, Sparsity};
 use super::{Builder, Flow, Semantics};
+use crate::host::{HostVector, with_vectors};
 use crate::inst::Sign;
 use crate::lanes::{LANES, Lanes, join, per_lane};
 use crate::machine::Via;
 use crate::numeric::{Format, Rounding, SIGN_F32, canonical};
+use crate::operations::Primitives;
 use crate::registers::{Pred, Reg, Registers};
 
 /// Rows and columns of a tile, and columns of every product.
@@ -103,6 +106,22 @@ impl Product {
         }
     }
 
+    /// The same, far quicker, if A is dense. With one tile of rows, the later sums are of no use.
+    #[inline(always)]
+    fn accumulate_dense<E: Elements, V: HostVector>(
+        self,
+        r: &Registers,
+        elements: E,
+        negation: u32,
+        sums: &mut Sums,
+    ) {
+        for depth in 0..self.depth_tiles {
+            let first = self.a.plus(depth * self.row_tiles);
+            let a = [r.row(first), r.row(first.plus(self.row_tiles - 1))];
+            add_register_product::<E, V>(elements, (a, r.row(self.b.plus(depth))), negation, sums);
+        }
+    }
+
     /// The stored elements of each row of A, and the rows of B.
     fn sparse_operands<T: Copy + Default>(
         self,
@@ -174,6 +193,15 @@ pub fn hmma(op: &mut Builder) -> Semantics {
     let per_register = u32::BITS as usize / format.bits().next_power_of_two() as usize;
     let product = Product::take(op, 1, per_register, if single { 2 } else { 1 });
     let b_signs = Signs::new(SIGN_F32, false, product.signs[0] != product.signs[1]);
+    if product.sparsity.is_none() {
+        let negation = b_signs.apply(0);
+        return match format {
+            Format::F16 => dense_floats(op, product, Halves, negation, single),
+            Format::BF16 => dense_floats(op, product, ShortSingles::<2>, negation, single),
+            Format::TF32 => dense_floats(op, product, ShortSingles::<1>, negation, single),
+            _ => dense_floats(op, product, ByteFloats(formats), negation, single),
+        };
+    }
     compute!(op, |r| {
         let product = product.current(r);
         let mut sums = product.read_sums(inlined!(|part: usize| match single {
@@ -202,6 +230,41 @@ pub fn hmma(op: &mut Builder) -> Semantics {
                 r.set(product.dst.plus(tile), lanes!(|l| half(even[l]) | half(odd[l]) << 16));
             }
         }
+    })
+}
+
+/// With `single` sums, or with halves.
+fn dense_floats<E: Elements>(
+    op: &mut Builder,
+    product: Product,
+    elements: E,
+    negation: u32,
+    single: bool,
+) -> Semantics {
+    with_vectors!(op.simd, V, |warp, _| {
+        let r = &mut warp.registers;
+        let (product, parts, mut sums) =
+            (product.current(r), 2 * product.row_tiles, Sums::default());
+        for (part, sum) in sums.iter_mut().enumerate().take(parts) {
+            let words = r.row(product.c.plus(if single { part } else { part / 2 }));
+            for index in 0..LANES / V::WORDS {
+                let words = V::load(&words.0, index);
+                (if single { words } else { Halves.unpack(words, part % 2, false) })
+                    .store(&mut sum.0, index);
+            }
+        }
+        product.accumulate_dense::<E, V>(r, elements, negation, &mut sums);
+        for (part, sum) in sums.iter().enumerate().take(parts) {
+            if single {
+                r.set(product.dst.plus(part), lanes!(|l| canonical(f32::from_bits(sum[l]))));
+            } else if part % 2 == 1 {
+                r.set(
+                    product.dst.plus(part / 2),
+                    sums[part - 1].half_of_single() | sum.half_of_single() << u16::BITS,
+                );
+            }
+        }
+        Ok(Flow::Next)
     })
 }
 
@@ -258,12 +321,12 @@ fn hmma_step(op: &mut Builder) -> Semantics {
 fn finish_integers(
     r: &mut Registers,
     product: Product,
-    sums: &[[i32; TILE]; MAX_ROWS],
+    sums: impl Fn(usize) -> [i32; LANES],
     saturate: bool,
 ) {
     let mut results = [Lanes::default(); 4];
     for (part, result) in results.iter_mut().enumerate().take(2 * product.row_tiles) {
-        let (c, sums) = (r.row(product.c.plus(part)), sum_part(sums, part));
+        let (c, sums) = (r.row(product.c.plus(part)), sums(part));
         let add = |a: i32, b| if saturate { a.saturating_add(b) } else { a.wrapping_add(b) };
         *result = lanes!(|l| add(c[l] as i32, sums[l]) as u32);
     }
@@ -284,6 +347,20 @@ fn integer_product<const WIDTH: u32>(op: &mut Builder) -> Semantics {
     let signed = [(); 2].map(|()| op.select("U8 S8 U4 S4", &[false, true, false, true]));
     let per_register = (u32::BITS / WIDTH) as usize;
     let (saturate, product) = (op.has("SAT"), Product::take(op, 1, per_register, 2));
+    if WIDTH == u8::BITS && product.sparsity.is_none() {
+        return with_vectors!(op.simd, V, |warp, _| {
+            let (r, mut sums) = (&mut warp.registers, Sums::default());
+            let product = product.current(r);
+            product.accumulate_dense::<_, V>(r, Bytes(signed), 0, &mut sums);
+            finish_integers(
+                r,
+                product,
+                inlined!(|part: usize| per_lane(|l| sums[part][l] as i32)),
+                saturate,
+            );
+            Ok(Flow::Next)
+        });
+    }
     compute!(op, |r| {
         let product = product.current(r);
         let mut sums = [[0; TILE]; MAX_ROWS];
@@ -294,7 +371,7 @@ fn integer_product<const WIDTH: u32>(op: &mut Builder) -> Semantics {
         product.accumulate(r, &mut sums, (u32::BITS / WIDTH) as usize, unpack, |a, b, sum| {
             a * b + sum
         });
-        finish_integers(r, product, &sums, saturate);
+        finish_integers(r, product, inlined!(|part| sum_part(&sums, part)), saturate);
     })
 }
 
@@ -310,7 +387,7 @@ pub fn bmma(op: &mut Builder) -> Semantics {
         product.accumulate(r, &mut sums, 1, unpack, |a, b, sum| {
             (if differing { a ^ b } else { a & b }).count_ones() as i32 + sum
         });
-        finish_integers(r, product, &sums, false);
+        finish_integers(r, product, inlined!(|part| sum_part(&sums, part)), false);
     })
 }
 
@@ -386,13 +463,15 @@ fn tile_move(op: &mut Builder) -> (usize, bool) {
 pub fn ldsm(op: &mut Builder) -> Semantics {
     let (count, transposed) = tile_move(op);
     let (dst, address) = (op.dst(), op.address(Via::Shared));
-    vectorised!(op, |warp, machine| {
+    with_vectors!(op.simd, V, |warp, machine| {
         let mut tiles = [Lanes::default(); 4];
-        let rows = tiles.iter_mut().flat_map(|tile| tile.as_chunks_mut::<QUARTERS>().0);
-        for (lane, row) in rows.enumerate().take(count * TILE) {
-            *row = machine
-                .read(address.place(&warp.registers, lane))
-                .map_err(|kind| kind.in_lane(lane))?;
+        if address.read_chunks::<V>((warp, machine), &mut tiles[..count]).is_none() {
+            let rows = tiles.iter_mut().flat_map(|tile| tile.as_chunks_mut::<QUARTERS>().0);
+            for (lane, row) in rows.enumerate().take(count * TILE) {
+                *row = machine
+                    .read(address.place(&warp.registers, lane))
+                    .map_err(|kind| kind.in_lane(lane))?;
+            }
         }
         for (index, tile) in tiles.iter().enumerate().take(count) {
             warp.registers.set(dst.plus(index), if transposed { transpose(tile) } else { *tile });

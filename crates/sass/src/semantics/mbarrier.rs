@@ -3,7 +3,7 @@
 use super::{Builder, Flow, Semantics, nothing};
 use crate::address::Address;
 use crate::fault::FaultKind;
-use crate::lanes::{LANES, each, first, high, join, mask_of, per_lane};
+use crate::lanes::{LANES, each, fill, first, high, join, mask_of, per_lane};
 use crate::machine::{Machine, Place, Via};
 use crate::observer::Event;
 use crate::registers::Reg;
@@ -151,9 +151,14 @@ fn arrive(op: &mut Builder, address: Address, operand: Reg) -> Semantics {
 fn check_phase(op: &mut Builder, address: Address, operand: Reg) -> Semantics {
     let ended = op.pred_dst();
 
-    Box::new(move |warp, machine| {
-        let mut passed = 0;
-        for lane in each(warp.registers.enabled) {
+    vectorised!(op, |warp, machine| {
+        let (r, mut passed) = (&warp.registers, 0);
+        // Mostly all lanes ask the same, and then one can ask for all.
+        let leader = first(r.enabled);
+        let differs = inlined!(|reg: Reg| mask_of(|lane| r.row(reg)[lane] != r.row(reg)[leader]));
+        let is_unanimous =
+            (differs(address.low) | differs(operand)) & r.enabled == 0 && !machine.is_observed();
+        for lane in each(if is_unanimous { 1 << leader } else { r.enabled }) {
             let place = address.place(&warp.registers, lane);
             let state = machine.unobserved(|machine| machine.read(place));
             let barrier = Mbarrier(state.map_err(|kind| kind.in_lane(lane))?);
@@ -161,7 +166,7 @@ fn check_phase(op: &mut Builder, address: Address, operand: Reg) -> Semantics {
                 barrier.get(Mbarrier::PHASE) != warp.registers.row(operand)[lane] >> 31;
             let mbarrier = full_address(machine, place);
             machine.report(|| Event::PhaseChecked { mbarrier, lane, is_complete });
-            passed |= u32::from(is_complete) << lane;
+            passed |= fill(is_complete) & if is_unanimous { r.enabled } else { 1 << lane };
         }
         warp.registers.set_pred(ended, passed);
         Ok(if passed == 0 { warp.give_way() } else { Flow::Next })

@@ -13,6 +13,7 @@ mod collective;
 mod compare;
 mod control;
 mod convert;
+mod dense;
 mod dispatch;
 mod double;
 mod float;
@@ -26,6 +27,7 @@ mod packed;
 mod quad;
 mod resources;
 mod sparsity;
+mod special;
 mod surface;
 mod system;
 mod tensor_copy;
@@ -43,10 +45,11 @@ pub use atomic::Operation;
 pub use system::global_timer_ns;
 
 use self::builder::{Builder, Derivation};
+use crate::compile::Tracer;
 use crate::decode::{Arch, decode, guard};
 use crate::fault::FaultKind;
 use crate::grid::Grid;
-use crate::host::Simd;
+use crate::host::{Routine, Simd};
 use crate::inst::{Constant, Inst, MemoryOrder, Opcode};
 use crate::lanes::{ALL, Lanes, Mask, first, high};
 use crate::machine::Machine;
@@ -87,7 +90,7 @@ pub type Outcome = Result<Flow, Box<LaneFault>>;
 
 /// What an instruction does. It is called only when some lane is enabled, and with the program
 /// counter already at the following instruction.
-pub type Semantics = Box<dyn Fn(&mut Warp, &mut Machine) -> Outcome + Send + Sync>;
+pub type Semantics = Routine<Outcome>;
 
 /// An instruction that is ready to run.
 pub struct Instruction {
@@ -101,7 +104,7 @@ pub struct Instruction {
     pub access: AccessSet,
     pub ordering: MemoryOrder,
     pub name: &'static str,
-    pub ends_block: bool,
+    pub is_compilable: bool,
     encoding: u128,
     /// Worked out when it first runs for an observer.
     dataflow: OnceLock<Option<Box<Dataflow>>>,
@@ -126,7 +129,7 @@ impl Instruction {
             access: AccessSet::NONE,
             ordering: MemoryOrder::Weak,
             name: opcode.map_or("instruction", Opcode::name),
-            ends_block: true,
+            is_compilable: false,
             encoding,
             dataflow: OnceLock::from(None),
         }
@@ -161,22 +164,29 @@ impl Instruction {
             access: inst.opcode.access().map_or(AccessSet::NONE, AccessSet::only),
             ordering: inst.ordering,
             name: inst.opcode.name(),
-            ends_block: inst.opcode.ends_block(),
+            is_compilable: builder.is_compilable,
             encoding: 0,
             dataflow: OnceLock::new(),
         })
+    }
+
+    /// Runs it on symbolic registers, if it `is_compilable`.
+    pub fn trace(&self, arch: Arch, pc: u64, tracer: Tracer) {
+        let inst = decode(arch, self.encoding).expect("it has been decoded before");
+        let mut builder = Builder::new(&inst, pc, Simd::BASELINE);
+        builder.tracer = Some(tracer);
+        drop(dispatch::builder_of(inst.opcode)(&mut builder));
     }
 }
 
 /// Fetches a constant operand into [`Reg::CONSTANT`], and then does the `rest`.
 fn after_fetching(builder: &Builder, place: Constant, rest: Semantics) -> Semantics {
-    let Constant { bank, offset, words, .. } = place;
     vectorised!(builder, |warp, machine| {
         let r = &mut warp.registers;
-        let value = machine.constant(bank, offset as u16 as u32, words as usize * 4);
+        let value = machine.constant(place.bank, place.start(), place.bytes() as usize);
         let value = value.map_err(|kind| kind.in_lane(first(r.enabled)))?;
         *r.row_mut(Reg::CONSTANT) = Lanes::splat(value as u32);
-        if words == 2 {
+        if place.words == 2 {
             *r.row_mut(Reg::CONSTANT.plus(1)) = Lanes::splat(high(value));
         }
         rest(warp, machine)
@@ -194,16 +204,10 @@ fn after_deriving(
     vectorised!(builder, |warp, machine| {
         let values = warp.registers.get(&src);
         *warp.registers.row_mut(scratch) = match derivation {
-            Derivation::Times(factor) => lanes!(|l| values[l].wrapping_mul(factor)),
-            Derivation::Widened(Format::BF16, half) => {
-                lanes!(|l| values[l] >> (u16::BITS * half) << u16::BITS)
-            }
-            Derivation::Widened(format, half) => {
-                lanes!(|l| format.decode_single(values[l] >> (u16::BITS * half)).to_bits())
-            }
             Derivation::Narrowed => {
                 lanes!(|l| Format::F16.encode(f32::from_bits(values[l]).into(), Rounding::Zero))
             }
+            _ => derivation.of(*values),
         };
         rest(warp, machine)
     })

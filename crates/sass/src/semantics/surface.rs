@@ -1,14 +1,13 @@
 //! Surface instructions: loads, stores and reductions of an image's raw bytes.
 
 use super::atomic::Update;
-use super::load_store::Size;
 use super::texture::with_handle;
 use super::{Builder, Flow, LaneFault, Semantics};
 use crate::fault::{FaultKind, Space};
 use crate::host::Quad;
 use crate::inst::Value;
 use crate::lanes::{LANES, each, first};
-use crate::machine::{Element, Machine, Place, Via};
+use crate::machine::{Element, Machine, Place, Size, Via};
 
 use crate::registers::{Reg, Registers, Src};
 use crate::texture::Header;

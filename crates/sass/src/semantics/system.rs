@@ -6,12 +6,14 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use super::{Builder, Flow, Semantics, faulting, nothing, reporting};
 
+use crate::compile::Environment;
 use crate::fault::FaultKind;
 use crate::inst::{Scope, Value};
 use crate::lanes::{ALL, LANES, Lanes, first, high, per_lane};
 use crate::machine::Machine;
 use crate::observer::Event;
-
+use crate::operations::Pairs;
+use crate::registers::{Reg, RegisterFile, Src};
 use crate::warp::{Status, Warp};
 
 const MAX_SLEEP: Duration = Duration::from_millis(1);
@@ -38,14 +40,13 @@ fn special_register(name: &str) -> Option<Reader> {
         "SR_LANEID" => |_, _| lanes!(|lane| lane as u32),
         "SR_VIRTCFG" => |_, m| Lanes::splat(m.grid.limits().warps_per_sm() << 8 | LANES as u32),
         "SR_VIRTID" => |warp, _| lanes!(|lane| warp.index << 8 | lane as u32),
-        "SR_TID" => |warp, m| {
-            let [x, y, z] =
-                [thread_index::<0>, thread_index::<1>, thread_index::<2>].map(|axis| axis(warp, m));
+        "SR_TID" => |warp, _| {
+            let [x, y, z] = [0, 1, 2].map(|axis| warp.registers.row(Reg::THREAD_INDEX.plus(axis)));
             lanes!(|lane| x[lane] | y[lane] << 16 | z[lane] << 26)
         },
-        "SR_TID.X" => thread_index::<0>,
-        "SR_TID.Y" => thread_index::<1>,
-        "SR_TID.Z" => thread_index::<2>,
+        "SR_TID.X" => |warp, _| *warp.registers.row(Reg::THREAD_INDEX),
+        "SR_TID.Y" => |warp, _| *warp.registers.row(Reg::THREAD_INDEX.plus(1)),
+        "SR_TID.Z" => |warp, _| *warp.registers.row(Reg::THREAD_INDEX.plus(2)),
         "SR_CTAID.X" => |_, m| Lanes::splat(m.block.index[0]),
         "SR_CTAID.Y" => |_, m| Lanes::splat(m.block.index[1]),
         "SR_CTAID.Z" => |_, m| Lanes::splat(m.block.index[2]),
@@ -79,32 +80,32 @@ fn special_register(name: &str) -> Option<Reader> {
     })
 }
 
-/// One axis of `threadIdx`, counted up from the first lane to spare the divisions.
-fn thread_index<const AXIS: usize>(warp: &Warp, machine: &Machine) -> Lanes {
-    let (mut thread, [width, height, _]) = (warp.thread(machine.grid, 0), machine.grid.block_dim);
-    if thread[0] + LANES as u32 <= width {
-        let step = u32::from(AXIS == 0);
-        return lanes!(|lane| thread[AXIS] + lane as u32 * step);
-    }
-    let mut values = Lanes::default();
-    for value in values.iter_mut() {
-        *value = thread[AXIS];
-        thread = match thread {
-            [x, y, z] if x + 1 < width => [x + 1, y, z],
-            [_, y, z] if y + 1 < height => [0, y + 1, z],
-            [_, _, z] => [0, 0, z + 1],
-        };
-    }
-    values
-}
-
 pub fn s2r(op: &mut Builder) -> Semantics {
     let (dst, uniform) = (op.dst(), op.inst.is_uniform);
     let read = op.operand(|it| match it.value {
-        Value::Keyword(name) => special_register(name),
+        Value::Keyword(name) => Some(name).zip(special_register(name)),
         _ => None,
     });
-    let Some(read) = read else { return faulting(FaultKind::NotModelled("its special register")) };
+    let Some((name, read)) = read else {
+        return faulting(FaultKind::NotModelled("its special register"));
+    };
+    let axis = |prefix: &str| {
+        ["X", "Y", "Z"].into_iter().position(|it| name.strip_prefix(prefix) == Some(it))
+    };
+    let row = match name {
+        "SRZ" => Some(Reg::ZERO),
+        "SR_LANEID" => Some(Reg::LANE),
+        _ => axis("SR_TID.").map(|axis| Reg::THREAD_INDEX.plus(axis)),
+    };
+    if let Some(row) = row.filter(|_| !uniform) {
+        return compilable!(op, |r| r.set(dst, r.read(&Src::Reg(row))));
+    }
+    let block_word = axis("SR_CTAID.").or((name == "SR_CgaCtaId").then_some(Environment::RANK));
+    if let Some(word) = block_word
+        && let Some(mut tracer) = op.trace()
+    {
+        tracer.set(dst, tracer.block_word(word));
+    }
     vectorised!(op, |warp, machine| {
         let values = read(warp, machine);
         let values = if uniform { Lanes::splat(values[first(warp.flow.active)]) } else { values };
@@ -122,7 +123,10 @@ pub fn cs2r(op: &mut Builder) -> Semantics {
         Some("SR_CLOCKLO") => clock,
         Some("SR_GLOBALTIMERLO") => |_| global_timer_ns(),
         // SRZ, or a performance counter.
-        _ => |_| 0,
+        _ => {
+            return compilable!(op, |r| r
+                .set_pairs(dst, Pairs { low: r.splat(0), high: r.splat(0) }));
+        }
     };
     vectorised!(op, |warp, machine| {
         let value = read(machine);
@@ -173,11 +177,13 @@ pub fn fence(_: &mut Builder) -> Semantics {
 pub fn depbar(op: &mut Builder) -> Semantics {
     let pending = op.number();
     op.take_all();
+    op.trace();
     reporting(Event::WaitForGroups { pending })
 }
 
 pub fn nop(op: &mut Builder) -> Semantics {
     op.take_all();
+    op.trace();
     nothing()
 }
 

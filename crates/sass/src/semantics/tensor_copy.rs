@@ -7,11 +7,11 @@ use zerocopy::IntoBytes;
 use super::atomic::{Kind, Operation, Update};
 use super::half::OUT_OF_BOUNDS_NAN;
 use super::mbarrier::Signal;
-use super::tensor_map::{Chunk, Position, TensorMap};
+use super::tensor_map::{Position, TensorMap};
 use super::{Builder, Semantics, for_warp};
 use crate::fault::FaultKind::{self, IllegalParameter, NotModelled};
 use crate::lanes::each;
-use crate::machine::{MAX_ACCESS_BYTES as CHUNK_BYTES, Machine, Place, Via};
+use crate::machine::{Chunk, MAX_ACCESS_BYTES as CHUNK_BYTES, Machine, Place, Via};
 use crate::numeric::{Format, Rounding};
 
 use crate::registers::{Reg, Registers};
@@ -116,7 +116,9 @@ impl BoxCopy {
         };
         let bytes = self.walk(r, machine, |machine, tensor, piece| {
             let mut chunk: Chunk = [tensor.format(format::NAN_FILL) * NAN_FILL; _];
-            if piece.inside != 0 {
+            if piece.inside == CHUNK_BYTES {
+                chunk = machine.read(Place::new(Via::Global, piece.global))?;
+            } else if piece.inside != 0 {
                 let data = machine.read_part(
                     Place::new(Via::Global, piece.global),
                     CHUNK_BYTES,
@@ -128,10 +130,11 @@ impl BoxCopy {
             if tensor.format(format::TF32) != 0 {
                 chunk[..piece.inside as usize / 4].iter_mut().for_each(round_to_tf32);
             }
-            each(blocks).try_for_each(|rank| {
+            for rank in each(blocks) {
                 let address = Machine::in_block(piece.shared, rank as u32);
-                machine.write(Place::new(Via::Cluster, address), chunk)
-            })
+                machine.write(Place::new(Via::Cluster, address), chunk)?;
+            }
+            Ok(())
         })?;
         each(blocks).try_for_each(|rank| {
             let (rank, parity) = (rank as u32, Machine::owner(mbarrier.into()) % 2);
@@ -155,6 +158,7 @@ impl BoxCopy {
             }
             let target = Place::new(Via::Global, piece.global);
             match operation {
+                None if piece.inside == CHUNK_BYTES => machine.write(target, data),
                 None => machine.write_part(target, CHUNK_BYTES, piece.inside, data),
                 Some(operation) => reduction(tensor, operation)?.apply_to_chunk(
                     machine,

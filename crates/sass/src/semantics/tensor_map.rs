@@ -9,12 +9,11 @@ use nv_abi::tensor_map::{self as map, MAX_RANK, corners, format, traversal};
 use super::atomic::Kind;
 use crate::fault::FaultKind;
 use crate::lanes::join;
-use crate::machine::{MAX_ACCESS_BYTES as CHUNK_BYTES, Machine, Place, Swizzle, Via};
+use crate::machine::{Chunk, MAX_ACCESS_BYTES as CHUNK_BYTES, Machine, Place, Swizzle, Via};
 use crate::numeric::Format;
 
 const MAX_PIXELS: u32 = 1024;
 
-pub type Chunk = [u32; CHUNK_BYTES as usize / 4];
 pub type Position = [i64; MAX_RANK];
 
 pub struct TensorMap([u32; map::WORDS]);

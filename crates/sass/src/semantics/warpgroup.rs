@@ -5,16 +5,18 @@
 //! [`matrix`](super::matrix), in tiles side by side. A product finishes at once, which is one of the
 //! orders that hardware allows.
 
-use zerocopy::FromBytes;
-
+use super::dense::{
+    ByteFloats, Bytes, CommonBits, Elements, Halves, Rows, ShortSingles, Sums, Tile, by_rows,
+};
 use super::integer::element;
 use super::matrix::{MAX_ROWS, QUARTERS, TILE, sum_part};
 use super::sparsity::{self, Layout, MAX_STORED, Sparsity};
-use super::{Builder, Flow, Semantics};
+use super::{Builder, Flow, Semantics, for_warp};
 use crate::fault::FaultKind;
+use crate::host::{HostVector, Portable, with_vectors};
 use crate::inst::{Sign, Value};
-use crate::lanes::{LANES, first, per_lane};
-use crate::machine::{MAX_ACCESS_BYTES as CHUNK_BYTES, Machine, Place, Swizzle, Via};
+use crate::lanes::{Lanes, first};
+use crate::machine::{MAX_ACCESS_BYTES as CHUNK_BYTES, Machine, Swizzle};
 use crate::numeric::{Format, Rounding, canonical};
 use crate::observer::Event;
 use crate::registers::{Pred, Reg, Registers};
@@ -24,9 +26,6 @@ use crate::warp::{Status, WARPS_IN_GROUP, Warp};
 const HALVES: usize = 2;
 
 const ROW_BYTES: u32 = 32;
-
-/// Eight rows of A or columns of B.
-type Tile = [[u32; TILE]; TILE];
 
 /// A matrix in shared memory, from the descriptor that the PTX manual gives.
 #[derive(Clone, Copy)]
@@ -51,12 +50,6 @@ impl Matrix {
         Self { start, leading, stride, swizzle }
     }
 
-    #[inline(always)]
-    fn chunk<T: FromBytes>(&self, machine: &mut Machine, offset: u32) -> Result<T, FaultKind> {
-        const { assert!(size_of::<T>() == CHUNK_BYTES as usize) };
-        machine.read(Place::new(Via::Shared, self.swizzle.apply(self.start + offset)))
-    }
-
     /// The matrix that begins [`ROW_BYTES`] deeper.
     fn deeper(&self, transposed: bool) -> Result<Self, FaultKind> {
         let distance = match (self.swizzle.row_bytes, transposed) {
@@ -72,31 +65,34 @@ impl Matrix {
         Ok(Self { start: self.start + distance, ..*self })
     }
 
-    /// Tile `index`. A transposed matrix has 16-bit elements, and a chunk holds one of each row.
+    /// Reads tile `index`, as it lies there.
     #[inline(always)]
-    fn tile(&self, machine: &mut Machine, index: u32, transposed: bool) -> Result<Tile, FaultKind> {
+    fn read_tile<V: HostVector>(
+        &self,
+        machine: &mut Machine,
+        index: u32,
+        transposed: bool,
+        tile: &mut Tile,
+    ) -> Result<(), FaultKind> {
         let (leading, stride, width) = (self.leading, self.stride, self.swizzle.row_bytes);
         let is_plain = width == CHUNK_BYTES;
-        let mut tile = Tile::default();
-        if !transposed {
-            let second = if is_plain { leading } else { CHUNK_BYTES };
-            for (row, words) in (0..).zip(&mut tile) {
-                for (half, words) in (0..).zip(words.as_chunks_mut::<QUARTERS>().0) {
-                    *words = self.chunk(machine, index * stride + row * width + half * second)?;
-                }
-            }
-            return Ok(tile);
-        }
         let (across, deeper) = if is_plain { (stride, leading) } else { (leading, stride) };
-        let bytes = index * CHUNK_BYTES;
-        let origin = bytes / width * across + bytes % width;
-        for k in 0..2 * TILE as u32 {
-            let offset = origin + k % TILE as u32 * width + k / TILE as u32 * deeper;
-            for (row, element) in tile.iter_mut().zip(self.chunk::<[u16; TILE]>(machine, offset)?) {
-                row[k as usize / 2] |= u32::from(element) << (u16::BITS * (k % 2));
-            }
+        let (second, bytes) = (if is_plain { leading } else { CHUNK_BYTES }, index * CHUNK_BYTES);
+        // Each address is the first one's, plus a step for each of two parts of the chunk's number.
+        let (origin, split, [small, large]) = match transposed {
+            false => (index * stride, 2, [second, width]),
+            true => (
+                (bytes >> width.ilog2()) * across + (bytes & (width - 1)),
+                TILE as u32,
+                [width, deeper],
+            ),
+        };
+        let mut addresses = [0; 2 * TILE];
+        for (chunk, address) in (0..).zip(&mut addresses) {
+            let offset = origin + (chunk & (split - 1)) * small + (chunk >> split.ilog2()) * large;
+            *address = self.swizzle.apply(self.start + offset);
         }
-        Ok(tile)
+        machine.read_shared_chunks::<V>(&addresses, tile)
     }
 }
 
@@ -165,7 +161,7 @@ impl Product {
 
     /// A's tiles for this warp, and B.
     #[inline(always)]
-    fn operands(
+    fn operands<V: HostVector>(
         self,
         warp: &Warp,
         machine: &mut Machine,
@@ -175,67 +171,48 @@ impl Product {
         let mut tiles = [Tile::default(); HALVES];
         for (half, tile) in tiles.iter_mut().enumerate() {
             let index = (warp.index % WARPS_IN_GROUP) * HALVES as u32 + half as u32;
-            *tile = match self.a {
-                Some(a) => register_tile(r, a.plus(half)),
-                None => left.tile(machine, index, self.transposed[0])?,
-            };
+            if let Some(a) = self.a {
+                *tile = register_tile(r, a.plus(half));
+            } else {
+                left.read_tile::<V>(machine, index, self.transposed[0], tile)?;
+                *tile = by_rows::<V>(*tile, self.transposed[0]);
+            }
         }
         Ok((tiles, right))
     }
 
-    /// `unpack(word, index, is_b)` gives one of the `PER_WORD` elements of a word. `finish` is given
-    /// the place of each tile in C and D, and its sums as its four registers would hold them.
-    fn semantics<T: Copy + Default, const PER_WORD: usize>(
+    /// `finish` is given the place of each tile in C and D, and its sums. A sparse product takes its
+    /// elements one by one: `unpack(word, index, is_b)` gives one of the `PER_WORD` in a word.
+    fn semantics<E: Elements, const PER_WORD: usize>(
         self,
         op: &mut Builder,
-        unpack: impl Fn(u32, u32, bool) -> T + Send + Sync + 'static,
-        multiply_add: impl Fn(T, T, T) -> T + Send + Sync + 'static,
-        finish: impl Fn(&mut Registers, usize, [[T; LANES]; 4]) + Send + Sync + 'static,
+        elements: E,
+        unpack: impl Fn(u32, u32, bool) -> u32 + Send + Sync + 'static,
+        multiply_add: impl Fn(u32, u32, u32) -> u32 + Send + Sync + 'static,
+        finish: impl Fn(&mut Registers, usize, &Sums) + Send + Sync + 'static,
     ) -> Semantics {
         if op.has("SP") {
             let layout = op.select("- REGOFFSET", &[Layout::ByLane, Layout::ByOffset]);
             let sparsity = Sparsity::take(op, layout, PER_WORD, TILE / QUARTERS);
-            return Box::new(move |warp, machine| {
-                let arithmetic = (&unpack, &multiply_add, &finish);
-                let done = self.sparse::<T, PER_WORD>(warp, machine, sparsity, arithmetic);
-                done.map(|()| Flow::Next).map_err(|kind| kind.in_lane(first(warp.flow.active)))
+            return for_warp(move |warp, machine| {
+                self.sparse::<PER_WORD>(warp, machine, sparsity, (&unpack, &multiply_add, &finish))
             });
         }
-        vectorised!(op, |warp, machine| {
+        with_vectors!(op.simd, V, |warp, machine| {
             warp.products += 1;
             let lane = first(warp.registers.enabled);
-            let (left, right) = self.operands(warp, machine).map_err(|kind| kind.in_lane(lane))?;
-            // For each element along k, that of each lane's row.
-            let mut a = [[[[T::default(); LANES]; TILE]; PER_WORD]; HALVES];
-            for (a, tile) in a.iter_mut().zip(&left) {
-                for (part, a) in (0..).zip(a) {
-                    for (word, a) in a.iter_mut().enumerate() {
-                        *a = per_lane(inlined!(|l: usize| {
-                            unpack(tile[l / QUARTERS][word], part, false)
-                        }));
-                    }
-                }
-            }
+            let (left, right) =
+                self.operands::<V>(warp, machine).map_err(|kind| kind.in_lane(lane))?;
+            let (mut a, mut tile) = (Rows::new::<E, V>(elements, &left), Tile::default());
             for index in 0..self.tiles {
-                let tile = right.tile(machine, index as u32, self.transposed[1]);
-                let tile = tile.map_err(|kind| kind.in_lane(lane))?;
-                let mut sums = [[T::default(); LANES]; 4];
-                for odd in 0..2 {
-                    let words: [u32; LANES] =
-                        per_lane(|l| tile[2 * (l % QUARTERS) + odd][l / QUARTERS]);
-                    let mut pair = [[T::default(); LANES]; HALVES];
-                    for part in 0..PER_WORD {
-                        let b = per_lane(inlined!(|l: usize| unpack(words[l], part as u32, true)));
-                        for (word, b) in b.as_chunks::<QUARTERS>().0.iter().enumerate() {
-                            for (sums, a) in pair.iter_mut().zip(&a) {
-                                let a = &a[part][word];
-                                *sums = per_lane(|l| multiply_add(a[l], b[l % QUARTERS], sums[l]));
-                            }
-                        }
-                    }
-                    [sums[odd], sums[2 + odd]] = pair;
-                }
-                finish(&mut warp.registers, index * self.tile_words, sums);
+                let read =
+                    right.read_tile::<V>(machine, index as u32, self.transposed[1], &mut tile);
+                read.map_err(|kind| kind.in_lane(lane))?;
+                let sums = match self.transposed[1] {
+                    true => a.times::<E, V, true>(elements, &tile),
+                    false => a.times::<E, V, false>(elements, &tile),
+                };
+                finish(&mut warp.registers, index * self.tile_words, &sums);
             }
             self.commit(machine);
             Ok(Flow::Next)
@@ -243,39 +220,48 @@ impl Product {
     }
 
     /// Runs a product whose A is sparse. The closures are those of [`Self::semantics`].
-    fn sparse<T: Copy + Default, const PER_WORD: usize>(
+    fn sparse<const PER_WORD: usize>(
         self,
         warp: &mut Warp,
         machine: &mut Machine,
         sparsity: Sparsity,
         (unpack, multiply_add, finish): (
-            impl Fn(u32, u32, bool) -> T,
-            impl Fn(T, T, T) -> T,
-            impl Fn(&mut Registers, usize, [[T; LANES]; 4]),
+            impl Fn(u32, u32, bool) -> u32,
+            impl Fn(u32, u32, u32) -> u32,
+            impl Fn(&mut Registers, usize, &Sums),
         ),
     ) -> Result<(), FaultKind> {
         warp.products += 1;
-        let (left, right) = self.operands(warp, machine)?;
+        let (left, right) = self.operands::<Portable>(warp, machine)?;
         let right = [right, right.deeper(self.transposed[1])?];
         let (positions, stored) = (sparsity.positions(&warp.registers), TILE * PER_WORD);
-        let element =
-            |words: &[u32; TILE], k, is_b| unpack(words[k / PER_WORD], (k % PER_WORD) as u32, is_b);
-        let mut a = [[T::default(); MAX_STORED]; MAX_ROWS];
-        for (a, words) in a.iter_mut().zip(left.as_flattened()) {
+        let element = |words: &[u32; TILE], k: usize, is_b| {
+            unpack(words[k / PER_WORD], (k % PER_WORD) as u32, is_b)
+        };
+        let mut a = [[0; MAX_STORED]; MAX_ROWS];
+        for (a, words) in a.iter_mut().zip(left.as_flattened().as_flattened().as_chunks().0) {
             (0..stored).for_each(|k| a[k] = element(words, k, false));
         }
         for index in 0..self.tiles {
-            let mut b = [[T::default(); TILE]; 2 * MAX_STORED];
+            let mut b = [[0; TILE]; 2 * MAX_STORED];
             for (matrix, rows) in right.iter().zip(b.chunks_exact_mut(stored)) {
-                let tile = matrix.tile(machine, index as u32, self.transposed[1])?;
+                let mut tile = Tile::default();
+                matrix.read_tile::<Portable>(
+                    machine,
+                    index as u32,
+                    self.transposed[1],
+                    &mut tile,
+                )?;
+                let tile = by_rows::<Portable>(tile, self.transposed[1]);
+                let columns = tile.as_flattened().as_chunks().0;
                 for (k, row) in rows.iter_mut().enumerate() {
-                    *row = tile.each_ref().map(|words| element(words, k, true));
+                    *row = std::array::from_fn(|column| element(&columns[column], k, true));
                 }
             }
-            let mut sums = [[T::default(); TILE]; MAX_ROWS];
+            let mut sums = [[0; TILE]; MAX_ROWS];
             sparsity::accumulate(&mut sums, (&a, &positions, stored), &b, &multiply_add);
-            let parts = std::array::from_fn(|part| sum_part(&sums, part));
-            finish(&mut warp.registers, index * self.tile_words, parts);
+            let parts = std::array::from_fn(|part| Lanes(sum_part(&sums, part)));
+            finish(&mut warp.registers, index * self.tile_words, &parts);
         }
         self.commit(machine);
         Ok(())
@@ -286,30 +272,28 @@ impl Product {
 #[inline(always)]
 fn register_tile(r: &Registers, first: Reg) -> Tile {
     let rows = [r.row(first), r.row(first.plus(HALVES))];
-    std::array::from_fn(|row| {
-        std::array::from_fn(|word| rows[word / QUARTERS][row * QUARTERS + word % QUARTERS])
-    })
+    std::array::from_fn(|chunk| rows[chunk % 2].as_chunks().0[chunk / 2])
 }
 
 /// A product of floating-point elements, which `decode(word, index, is_b)` gives. Sums are rounded
 /// to nearest, so their last bits can differ from hardware's.
-fn floats<const PER_WORD: usize>(
+fn floats<E: Elements, const PER_WORD: usize>(
     op: &mut Builder,
-
+    elements: E,
     decode: impl Fn(u32, u32, bool) -> f32 + Send + Sync + 'static,
 ) -> Semantics {
     let single = op.select("F16 F32", &[false, true]);
     let product = Product::take(op, if single { 4 } else { 2 });
     let sign = if product.is_negated { -1.0 } else { 1.0 };
-    let finish = inlined!(move |r: &mut Registers, at: usize, sums: [[f32; LANES]; 4]| {
+    let finish = inlined!(move |r: &mut Registers, at: usize, sums: &Sums| {
         for index in 0..product.tile_words {
             let c = r.row(product.c(r, at + index));
             let result = if single {
-                lanes!(|l| canonical(sign * sums[index][l] + f32::from_bits(c[l])))
+                lanes!(|l| canonical(sign * f32::from_bits(sums[index][l]) + f32::from_bits(c[l])))
             } else {
                 let half = inlined!(|l: usize, odd: usize| {
                     let shift = u16::BITS * odd as u32;
-                    let sum = f64::from(sign * sums[2 * index + odd][l]);
+                    let sum = f64::from(sign * f32::from_bits(sums[2 * index + odd][l]));
                     let sum = sum + Format::F16.decode(c[l] >> shift);
                     Format::F16.encode(sum, Rounding::Nearest) << shift
                 });
@@ -318,69 +302,63 @@ fn floats<const PER_WORD: usize>(
             r.set(product.dst.plus(at + index), result);
         }
     });
-    product.semantics::<f32, PER_WORD>(op, decode, |a, b, sum| a * b + sum, finish)
+    let multiply_add =
+        |a, b, sum| (f32::from_bits(a) * f32::from_bits(b) + f32::from_bits(sum)).to_bits();
+    let unpack = move |word, index, is_b| decode(word, index, is_b).to_bits();
+    product.semantics::<E, PER_WORD>(op, elements, unpack, multiply_add, finish)
 }
 
 pub fn hgmma(op: &mut Builder) -> Semantics {
-    let format = op.select("- BF16 TF32", &[Format::F16, Format::BF16, Format::TF32]);
-
-    if format == Format::TF32 {
-        return floats::<1>(op, inlined!(|word, _, _| Format::tf32_of(word)));
-    }
-
-    floats::<2>(
-        op,
-        inlined!(move |word: u32, index: u32, _| {
-            let bits = word >> (u16::BITS * index);
-            match format {
-                Format::F16 => Format::F16.decode_single(bits),
-                _ => f32::from_bits(bits << u16::BITS),
-            }
+    let half = |word: u32, index: u32| word >> (u16::BITS * index);
+    match op.select("- BF16 TF32", &[Format::F16, Format::BF16, Format::TF32]) {
+        Format::TF32 => floats::<_, 1>(op, ShortSingles::<1>, |word, _, _| Format::tf32_of(word)),
+        Format::BF16 => floats::<_, 2>(op, ShortSingles::<2>, move |word, index, _| {
+            f32::from_bits(half(word, index) << u16::BITS)
         }),
-    )
+        _ => floats::<_, 2>(op, Halves, move |word, index, _| {
+            Format::F16.decode_single(half(word, index))
+        }),
+    }
 }
 
 pub fn qgmma(op: &mut Builder) -> Semantics {
     let formats = [(); 2].map(|()| op.select("E4M3 E5M2", &[Format::E4M3, Format::E5M2]));
-    floats::<4>(
-        op,
-        inlined!(move |word: u32, index: u32, is_b: bool| {
-            formats[usize::from(is_b)].decode_single(word >> (u8::BITS * index))
-        }),
-    )
+    floats::<_, 4>(op, ByteFloats(formats), move |word, index, is_b| {
+        formats[usize::from(is_b)].decode_single(word >> (u8::BITS * index))
+    })
 }
 
 /// A product of integers.
-fn integers<const PER_WORD: usize>(
+fn integers<E: Elements, const PER_WORD: usize>(
     op: &mut Builder,
-
-    unpack: impl Fn(u32, u32, bool) -> i32 + Send + Sync + 'static,
-    multiply_add: impl Fn(i32, i32, i32) -> i32 + Send + Sync + 'static,
+    elements: E,
+    unpack: impl Fn(u32, u32, bool) -> u32 + Send + Sync + 'static,
+    multiply: impl Fn(u32, u32) -> u32 + Send + Sync + 'static,
 ) -> Semantics {
     let (product, saturate) = (Product::take(op, 4), op.has("SAT"));
-    let finish = inlined!(move |r: &mut Registers, at: usize, sums: [[i32; LANES]; 4]| {
+    let finish = inlined!(move |r: &mut Registers, at: usize, sums: &Sums| {
         let add = |a: i32, b| if saturate { a.saturating_add(b) } else { a.wrapping_add(b) };
         for (index, sums) in (at..).zip(sums) {
             let c = r.row(product.c(r, index));
-            r.set(product.dst.plus(index), lanes!(|l| add(c[l] as i32, sums[l]) as u32));
+            r.set(product.dst.plus(index), lanes!(|l| add(c[l] as i32, sums[l] as i32) as u32));
         }
     });
-    product.semantics::<i32, PER_WORD>(op, unpack, multiply_add, finish)
+    let multiply_add = move |a, b, sum| multiply(a, b).wrapping_add(sum);
+    product.semantics::<E, PER_WORD>(op, elements, unpack, multiply_add, finish)
 }
 
 pub fn igmma(op: &mut Builder) -> Semantics {
     let signed = [(); 2].map(|()| op.select("U8 S8", &[false, true]));
-    let unpack = inlined!(move |word, index, is_b: bool| {
-        element(word, u8::BITS, index, signed[usize::from(is_b)])
-    });
-    integers::<4>(op, unpack, |a, b, sum| a * b + sum)
+    let unpack = move |word, index, is_b: bool| {
+        element(word, u8::BITS, index, signed[usize::from(is_b)]) as u32
+    };
+    integers::<_, 4>(op, Bytes(signed), unpack, u32::wrapping_mul)
 }
 
 /// Counts the bits that A's rows and B's columns share.
 pub fn bgmma(op: &mut Builder) -> Semantics {
     op.given("AND POPC");
-    let common_bits = |a: i32, b: i32, sum| (a & b).count_ones() as i32 + sum;
-    integers::<1>(op, |word, _, _| word as i32, common_bits)
+    integers::<_, 1>(op, CommonBits, |word, _, _| word, |a, b| (a & b).count_ones())
 }
 
 /// Begins products (`ARRIVE`), or waits for the warpgroup (`WAIT`) or for groups of products

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sass::{Access, Arch, Cluster, FaultKind, Grid, MemoryFault, Space, Turn};
+use sass::{Access, Arch, Cluster, CodeCache, FaultKind, Grid, MemoryFault, Space, Turn};
 
 use crate::gpu::{self, AddressSpace, Gpu};
 
@@ -151,12 +151,9 @@ impl Bench {
         self.gpu.memory.view::<u32>(self.data, 1)[0] = 0;
         let mut cluster = Cluster::default();
         cluster.start(&Arc::new(self.grid("wait_for_flag", 0)), 0);
-        assert_eq!(cluster.run(&self.gpu.memory, &self.gpu.code, 100_000).unwrap(), Turn::Waiting);
+        assert_eq!(cluster.run(&mut self.gpu.caches(), 100_000).unwrap(), Turn::Waiting);
         self.gpu.memory.view::<u32>(self.data, 1)[0] = 1;
-        assert_eq!(
-            cluster.run(&self.gpu.memory, &self.gpu.code, u64::MAX).unwrap(),
-            Turn::Finished
-        );
+        assert_eq!(cluster.run(&mut self.gpu.caches(), u64::MAX).unwrap(), Turn::Finished);
     }
 
     fn warps_keep_in_step_unless_seeded(&mut self) {
@@ -187,18 +184,21 @@ impl Bench {
 fn faults_and_scheduling() {
     let folder = tempfile::tempdir().unwrap();
     let cubin = gpu::compile(Arch::Sm90, &gpu::source("faults.cu"), &[], folder.path());
-    let mut gpu = Gpu::load(Arch::Sm90, &cubin, AddressSpace::default());
-    let mut bench = Bench { data: gpu.memory.allocate(4096), gpu };
-    bench.addresses_are_checked();
-    bench.the_launch_is_held_to_its_resources();
-    bench.unsupported_instructions_are_named();
-    bench.uniform_branches_follow_their_predicate();
-    bench.instructions_without_ptx_run();
-    bench.absolute_local_addresses_are_unsigned();
-    bench.a_polling_kernel_waits();
-    bench.warps_keep_in_step_unless_seeded();
-    bench.every_thread_runs_once();
-    bench.code_is_stale_until_invalidated();
+    for tuning in gpu::tunings() {
+        let mut gpu = Gpu::load(Arch::Sm90, &cubin, AddressSpace::default());
+        gpu.code = CodeCache::new(tuning);
+        let mut bench = Bench { data: gpu.memory.allocate(4096), gpu };
+        bench.addresses_are_checked();
+        bench.the_launch_is_held_to_its_resources();
+        bench.unsupported_instructions_are_named();
+        bench.uniform_branches_follow_their_predicate();
+        bench.instructions_without_ptx_run();
+        bench.absolute_local_addresses_are_unsigned();
+        bench.a_polling_kernel_waits();
+        bench.warps_keep_in_step_unless_seeded();
+        bench.every_thread_runs_once();
+        bench.code_is_stale_until_invalidated();
+    }
 }
 
 /// No bit pattern makes the decoder panic.

@@ -10,7 +10,8 @@ use image::Cubin;
 use image::cubin::{Referent, SectionId, SectionKind};
 use nv_chip::Profile;
 use sass::{
-    Access, Arch, Cluster, CodeCache, Fault, Grid, Memory, MemoryFault, Observer, Span, Turn,
+    Access, Arch, Cluster, CodeCache, Fault, Grid, Memory, MemoryFault, Observer, Simd, Span,
+    Tuning, Turn,
 };
 
 const PAGE: u64 = 4096;
@@ -97,6 +98,17 @@ impl AddressSpace {
         self.view(address, values.len()).copy_from_slice(values);
         address
     }
+}
+
+/// Compiles each instruction when it first runs.
+pub fn eager(simd: Simd) -> Tuning {
+    Tuning { simd, compile_after: Some(0), ..Tuning::default() }
+}
+
+/// Every way to run code on this host.
+pub fn tunings() -> impl Iterator<Item = Tuning> {
+    let both = |simd| [Tuning { compile_after: None, ..eager(simd) }, eager(simd)];
+    Simd::available().into_iter().flat_map(both)
 }
 
 /// A loaded cubin.
@@ -199,11 +211,15 @@ impl Gpu {
 
     /// Runs all clusters of a grid at once, in short turns.
     pub fn run(&self, grid: Grid) -> Result<(), Box<Fault>> {
-        self.run_by(grid, |cluster, budget| cluster.run(&self.memory, &self.code, budget))
+        self.run_by(grid, |cluster, budget| cluster.run(&mut self.caches(), budget))
+    }
+
+    pub fn caches(&self) -> sass::Caches<'_> {
+        sass::Caches::new(&self.memory, &self.code)
     }
 
     pub fn run_observed(&self, grid: Grid, observer: &mut dyn Observer) -> Result<(), Box<Fault>> {
-        self.run_by(grid, |it, budget| it.run_observed(&self.memory, &self.code, budget, observer))
+        self.run_by(grid, |it, budget| it.run_observed(&mut self.caches(), budget, observer))
     }
 
     fn run_by(

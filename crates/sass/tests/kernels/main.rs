@@ -2,6 +2,7 @@
 //!
 //! `cuda/cases.h` describes how a case is written. The tests need `CUDA_HOME` and a C++ compiler.
 
+mod compiled;
 mod encodings;
 mod faults;
 mod gpu;
@@ -75,7 +76,7 @@ fn check(file: &str, flavour: Flavour, flags: &[&str], usual: &[Arch]) {
     assert!(failures.is_empty(), "{file}:\n{}", failures.join("\n"));
 }
 
-/// Runs every case, with and without the host's optional instructions. Returns the failures.
+/// Runs every case, interpreted and compiled, with each set of the host's instructions. Returns the failures.
 fn run_cases(arch: Arch, cubin: &Path, cpu: &libloading::Library, flavour: Flavour) -> Vec<String> {
     let mut failures = Vec::new();
     let mut rng = fastrand::Rng::with_seed(90);
@@ -110,13 +111,13 @@ fn run_cases(arch: Arch, cubin: &Path, cpu: &libloading::Library, flavour: Flavo
                 .map(|()| gpu.memory.view::<u64>(output, THREADS).to_vec())
                 .map_err(|f| f.to_string())
         };
-        let (fast, portable) =
-            (run(CodeCache::default(), false), run(CodeCache::portable(), false));
+        let fast = run(CodeCache::default(), false);
+        let differing = gpu::tunings().find(|&tuning| run(CodeCache::new(tuning), false) != fast);
         let observed = run(CodeCache::default(), true);
         let tolerance = if name.starts_with("near_") { TOLERANCE } else { 0 };
         let problem = match &fast {
             Err(fault) => Some(fault.clone()),
-            Ok(_) if fast != portable => Some("the portable path gives other bits".into()),
+            Ok(_) if differing.is_some() => differing.map(|it| format!("{it:?} gives other bits")),
             Ok(_) if fast != observed => Some("following undefined values changes bits".into()),
             Ok(got) => (0..THREADS).find(|&i| got[i].abs_diff(expected[i]) > tolerance).map(|i| {
                 let operands = &inputs[i * OPERANDS..][..OPERANDS];

@@ -41,7 +41,7 @@ fn a_thread_s_accesses_and_ordering_are_reported() {
     let data = gpu.memory.upload(&Vec::from_iter(0..192u32));
     let (mut cluster, mut log) = (Cluster::default(), Log::default());
     cluster.start(&Arc::new(gpu.grid("observed", [1; 3], [64, 1, 1], &[data])), 0);
-    while cluster.run_observed(&gpu.memory, &gpu.code, 1000, &mut log).unwrap() != Turn::Finished {}
+    while cluster.run_observed(&mut gpu.caches(), 1000, &mut log).unwrap() != Turn::Finished {}
     assert_eq!(gpu.memory.view::<u32>(data, 128)[64..], Vec::from_iter((0..64).rev()));
 
     // The compiler chooses where the shared variables lie.

@@ -1,5 +1,7 @@
 //! The copy class: copies, fills, and the semaphore that may follow them. A long transfer is done in
-//! pieces, between which other channels run.
+//! pieces, which a worker moves outside the model's lock. Its channel waits meanwhile.
+
+use std::sync::{Arc, Mutex};
 
 use nv_abi::block_linear::{Block, Level};
 use nv_abi::copy::set_remap_components as remap;
@@ -14,6 +16,8 @@ use crate::space::{AddressSpace, PageFault};
 
 /// About how many bytes move in one piece.
 const PIECE_BYTES: u64 = 1 << 20;
+/// A transfer this short is over sooner than the lock would change hands.
+const SHORT_BYTES: u64 = 32 << 10;
 /// What one line costs beyond its bytes.
 const LINE_COST: u64 = 64;
 /// Elements that are remapped at once.
@@ -250,6 +254,10 @@ impl Transfer {
         Ok(transfer)
     }
 
+    fn is_short(&self) -> bool {
+        (self.line_length + LINE_COST).saturating_mul(self.lines) <= SHORT_BYTES
+    }
+
     /// Moves one piece. Whether that was the last.
     fn advance(&mut self, space: &AddressSpace) -> Result<bool, PageFault> {
         let mut cost = 0;
@@ -309,6 +317,27 @@ impl Transfer {
     }
 }
 
+/// A transfer that its engine shares with the worker that moves its next piece.
+struct LongTransfer {
+    transfer: Transfer,
+    /// Whether the latest piece was the last.
+    outcome: Result<bool, PageFault>,
+}
+
+/// The next piece of a long transfer.
+pub struct Piece {
+    transfer: Arc<Mutex<LongTransfer>>,
+    space: Arc<AddressSpace>,
+}
+
+impl Piece {
+    /// Moves the bytes. The engine goes on once the piece has been dropped.
+    pub fn run(self) {
+        let long = &mut *self.transfer.lock().expect("only one piece is out at a time");
+        long.outcome = long.transfer.advance(&self.space);
+    }
+}
+
 fn copy_error(env: &MethodEnv, message: impl Into<String>) -> Fault {
     Fault::new(board::copy_engine_xid(env.engine), message)
 }
@@ -316,7 +345,7 @@ fn copy_error(env: &MethodEnv, message: impl Into<String>) -> Fault {
 #[derive(Default)]
 pub struct CopyEngine {
     registers: Registers,
-    transfer: Option<Transfer>,
+    long_transfer: Option<Arc<Mutex<LongTransfer>>>,
 }
 
 impl CopyEngine {
@@ -348,18 +377,40 @@ impl CopyEngine {
         Ok(Flow::Done)
     }
 
+    /// Does a short transfer at once, and hands out a long one's next piece.
+    fn transfer(&mut self, launch: u32, env: &mut MethodEnv) -> Result<Flow, Fault> {
+        let long = match self.long_transfer.take().map(Arc::try_unwrap) {
+            Some(Err(lent)) => {
+                self.long_transfer = Some(lent);
+                return Ok(Flow::Blocked);
+            }
+            Some(Ok(long)) => long.into_inner().expect("a panic stops the channel"),
+            None => {
+                let transfer = Transfer::new(&self.registers, launch);
+                let mut transfer = transfer.map_err(|message| copy_error(env, message))?;
+                let outcome =
+                    if transfer.is_short() { transfer.advance(env.space) } else { Ok(false) };
+                LongTransfer { transfer, outcome }
+            }
+        };
+        if long.outcome.context("copy")? {
+            return Ok(Flow::Done);
+        }
+        let transfer = self.long_transfer.insert(Arc::new(Mutex::new(long))).clone();
+        let space = env.context.subcontexts[env.subcontext].space.clone();
+        env.common.pieces.push(Piece { transfer, space });
+        Ok(Flow::Unfinished)
+    }
+
     fn launch(&mut self, launch: u32, env: &mut MethodEnv) -> Result<Flow, Fault> {
         use launch_dma::*;
         if SRC_PHYSICAL.is_set(launch) || DST_PHYSICAL.is_set(launch) {
             return Err(copy_error(env, "physical addresses are privileged"));
         }
         if DATA_TRANSFER_TYPE.get(launch) != NO_TRANSFER {
-            let transfer =
-                self.transfer.take().map_or_else(|| Transfer::new(&self.registers, launch), Ok);
-            let mut transfer = transfer.map_err(|message| copy_error(env, message))?;
-            if !transfer.advance(env.space).context("copy")? {
-                self.transfer = Some(transfer);
-                return Ok(Flow::Unfinished);
+            let flow = self.transfer(launch, env)?;
+            if flow != Flow::Done {
+                return Ok(flow);
             }
         }
         if SEMAPHORE_TYPE.get(launch) != NO_SEMAPHORE {

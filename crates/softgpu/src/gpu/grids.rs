@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use check::ClusterCheck;
-use sass::{Cluster, Grid, Message, Turn};
+use sass::{Caches, Cluster, Grid, Message, Turn};
 
 use super::scheduler::Launch;
 use crate::checking::GridCheck;
@@ -109,7 +109,7 @@ impl Task {
     fn run_slice(&mut self, spare: &mut Option<Box<Cluster>>) -> Outcome {
         let Work { grid, space, clusters, next_cluster, triggered, .. } = &*self.work;
         let view = KernelMemory::new(space);
-        let start = Instant::now();
+        let (mut caches, start) = (Caches::new(&view, &space.code), Instant::now());
         loop {
             let resident = match &mut self.resident {
                 Some(resident) => resident,
@@ -126,8 +126,8 @@ impl Task {
             };
             let before = resident.cluster.executed();
             let turn = match &mut resident.check {
-                None => resident.cluster.run(&view, &space.code, BUDGET),
-                Some(check) => check.run(&mut resident.cluster, &view, &space.code, BUDGET),
+                None => resident.cluster.run(&mut caches, BUDGET),
+                Some(check) => check.run(&mut resident.cluster, &mut caches, BUDGET),
             };
             self.instructions += resident.cluster.executed() - before;
             self.messages.append(&mut view.messages.borrow_mut());

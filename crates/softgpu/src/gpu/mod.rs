@@ -31,6 +31,7 @@ use std::time::Instant;
 use nv_abi::Handle;
 
 pub use channel::ChannelSetup;
+pub use copy::Piece;
 pub use grids::{Outcome, Task};
 
 use channel::Channel;
@@ -84,6 +85,8 @@ pub struct Common {
     /// The signals not yet delivered, each with its GPU.
     pub signals: Vec<(usize, Signal)>,
     pub grids: Grids,
+    /// What the copy engines have handed out in this step, for the worker to move.
+    pub pieces: Vec<Piece>,
     pub unkind: Unkind,
 }
 
@@ -262,6 +265,7 @@ impl Hardware {
             counts: Counts::default(),
             signals: Vec::new(),
             grids: Grids::default(),
+            pieces: Vec::new(),
             unkind: Unkind::new(),
         };
         Self {

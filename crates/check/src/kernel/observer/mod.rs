@@ -12,8 +12,8 @@ use rustc_hash::FxHashSet;
 use sass::inst::Opcode;
 use sass::lanes::first;
 use sass::{
-    Access, Cause, Cluster, CodeCache, Decision, Event, Fault, FaultKind, Memory, Observer, Origin,
-    Space, StoredData, Turn, Undefined, WarpAccess,
+    Access, Caches, Cause, Cluster, Decision, Event, Fault, FaultKind, Observer, Origin, Space,
+    StoredData, Turn, Undefined, WarpAccess,
 };
 
 use self::accesses::Site;
@@ -86,13 +86,12 @@ impl ClusterCheck {
     pub fn run(
         &mut self,
         cluster: &mut Cluster,
-        memory: &dyn Memory,
-        code: &CodeCache,
+        caches: &mut Caches,
         budget: u64,
     ) -> Result<Turn, Box<Fault>> {
         let Some(scratch) = &mut self.scratch else { return Ok(Turn::Finished) };
         let mut watcher = Watcher { launch: &self.launch, cluster: self.cluster, scratch };
-        let mut turn = cluster.run_observed(memory, code, budget, &mut watcher);
+        let mut turn = cluster.run_observed(caches, budget, &mut watcher);
         let is_waiting = matches!(turn, Ok(Turn::Waiting));
         if !is_waiting {
             TURNS_WORKED.fetch_add(1, Ordering::Relaxed);

@@ -22,6 +22,7 @@ use self::scaling::{BlockScales, Scaling, Unscaled};
 use super::{Builder, Flow, Semantics};
 use crate::fault::FaultKind::{self, IllegalParameter, NotModelled};
 use crate::fault::Space;
+use crate::host::with_vectors;
 use crate::inst::Value;
 use crate::lanes::{first, has};
 use crate::machine::{Machine, QUARTER_LANES, TENSOR_LANES, TensorPlace};
@@ -118,7 +119,7 @@ impl Product {
         op: &mut Builder,
         run: impl Fn(u32, &Registers, &mut Machine) -> Result<(), FaultKind> + Send + Sync + 'static,
     ) -> Semantics {
-        vectorised!(op, |warp, machine| {
+        with_vectors!(op.simd, _V, |warp, machine| {
             let done = run(warp.registers.row(self.descriptor)[0], &warp.registers, machine);
             done.map(|()| Flow::Next).map_err(|kind| kind.in_lane(first(warp.flow.active)))
         })

@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use super::descriptors::{ROW_BYTES, SharedMatrix};
 use crate::fault::FaultKind::{self, IllegalParameter};
+use crate::host::QUAD;
 use crate::lanes::join;
-use crate::machine::{MAX_ACCESS_BYTES as CHUNK_BYTES, Machine, TensorPlace};
+use crate::machine::{Chunk, MAX_ACCESS_BYTES as CHUNK_BYTES, Machine, TensorPlace};
 
 pub const MAX_COLUMNS: usize = 256;
 /// Columns whose sums are worked out together, in the host's vector registers.
@@ -34,16 +35,24 @@ pub fn gather<const BITS: usize, T>(
     lines: &mut [Line<T>],
     rows: Range<u32>,
 ) -> Result<(), FaultKind> {
-    type Chunk = [u32; CHUNK_BYTES as usize / size_of::<u32>()];
     let per_chunk = (CHUNK_BYTES * u8::BITS) as usize / BITS;
     let rows = rows.start as usize..rows.end as usize;
     if !is_transposed {
-        for (own_row, row) in (0..).zip(rows) {
-            for (index, lines) in (0..).zip(lines.chunks_exact_mut(per_chunk)) {
-                let chunk: Chunk = matrix.row_chunk(machine, own_row, index)?;
-                for (at, line) in lines.iter_mut().enumerate() {
-                    line[row] = decode(element::<BITS>(&chunk, at));
+        // The words are transposed first, so that the host can decode a whole line in vectors.
+        let mut words = [[0; MAX_COLUMNS]; 2 * ROW_BITS / WORD_BITS];
+        for row in 0..rows.len() {
+            for (index, words) in
+                (0..).zip(words.as_chunks_mut::<QUAD>().0).take(lines.len() / per_chunk)
+            {
+                let chunk: Chunk = matrix.row_chunk(machine, row as u32, index)?;
+                for (words, word) in words.iter_mut().zip(chunk) {
+                    words[row] = word;
                 }
+            }
+        }
+        for (k, line) in lines.iter_mut().enumerate() {
+            for (value, word) in line[rows.clone()].iter_mut().zip(&words[k * BITS / WORD_BITS]) {
+                *value = decode(word >> (k * BITS % WORD_BITS));
             }
         }
         return Ok(());
