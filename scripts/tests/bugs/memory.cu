@@ -116,7 +116,8 @@ CASE(dynamic_shared) { dynamic_shared<BUG><<<1, 64, BUG ? 64 : 64 * sizeof(int)>
 
 KERNEL local_array(int *data, int at)
 {
-    volatile int own[64];
+    int own[64];
+#pragma unroll 1 // So that the array is in memory.
     for (int n = 0; n < 64; n++)
         own[n] = data[n];
     own[at] = 1; // local_array: out-of-bounds

@@ -190,7 +190,8 @@ CASE(matrix_rows)
 
 KERNEL through_local(const int *in, int *out, int at)
 {
-    volatile int own[64];
+    int own[64];
+#pragma unroll 1 // So that the array is in memory.
     for (int n = 0; n < 64; n++)
         own[n] = in[n]; // through_local: uninitialised
     own[at ^ 1] = 0;
