@@ -20,6 +20,12 @@ PROGRAMS = project.ROOT / "benchmarks" / "soft_gpu_programs.py"
 WORKLOADS = ("sgemm", "hgemm", "compile", "resnet", "sph", "llama")
 TIME_LIMIT = 900
 SMALL_RUNS = 15
+# The other columns of --check, each with its variable.
+CHECKING = {
+    "interpreted": ("SOFTGPU_COMPILE", "none"),
+    "no races": ("SOFTGPU_CHECK", "memory,uninitialised,barriers"),
+    "all checks": ("SOFTGPU_CHECK", "all"),
+}
 
 
 @dataclass(frozen=True)
@@ -28,10 +34,12 @@ class Setup:
     bed: Bed
     threads: int
     device: str = "cuda"
+    variables: tuple[tuple[str, str], ...] = ()
 
     def run(self, command: Sequence[str | Path]) -> process.Outcome:
         launcher = self.bed.launcher(Driver.FERRULE) if self.device == "cuda" else []
         variables = {**self.bed.environment(), "SOFTGPU_THREADS": str(self.threads)}
+        variables.update(self.variables)
         outcome = process.run([*launcher, *command], timeout=TIME_LIMIT, env=variables)
         if outcome.status != 0:
             raise HarnessError(f"exit {outcome.ending}\n{outcome.stdout}{outcome.stderr}")
@@ -85,6 +93,7 @@ def main() -> int:
     add("--python", default="python3", help="one with torch, transformers, warp and gguf")
     add("--from", dest="builds", action="append", type=Path, metavar="FOLDER")
     add("--against", type=Path, metavar="FOLDER", help="another build, to run on one thread")
+    add("--check", action="store_true", help="measure the checker's cost, on one thread")
     add("--rounds", type=int, default=3, choices=range(1, 100), metavar="N")
     parser.set_defaults(gpu="soft", driver="ferrule")
     options = parser.parse_args()
@@ -93,13 +102,15 @@ def main() -> int:
     with contextlib.ExitStack() as beds:
         own = beds.enter_context(bed.prepare(options))
         setups = [Setup("one core", own, 1), Setup("two cores", own, 2)]
+        if options.check:
+            setups[1:] = (Setup(name, own, 1, variables=(it,)) for name, it in CHECKING.items())
         if options.against:
             if not (options.against / "libsoftgpu.so").exists():
                 raise HarnessError(f"{options.against} has no libsoftgpu.so")
             # An older build may lack a file that no workload uses.
             options.builds = [options.against, own.folder]
             setups.append(Setup("other build", beds.enter_context(bed.prepare(options)), 1))
-        if set(options.workloads) - {"kernels"}:
+        if set(options.workloads) - {"kernels"} and not options.check:
             setups.append(Setup("CPU alone", own, 1, "cpu"))
         print_row("", [setup.name for setup in setups])
         for name in options.workloads or ["kernels"]:

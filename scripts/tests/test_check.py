@@ -25,7 +25,7 @@ unittest.addModuleCleanup(PROGRAMS.cleanup)
 @cache
 def build(name, flags=HOPPER):
     home = Path(os.environ["CUDA_HOME"])
-    program = Path(PROGRAMS.name) / (name + "".join(flags))
+    program = Path(PROGRAMS.name) / "-".join(re.findall(r"\w+", name + "".join(flags)))
     source = BUGS / f"{name}.cu"
     run(home / "bin/nvcc", "-g", "-std=c++17", *flags, f"-L{home}/lib", source, "-o", program)
     return program
@@ -95,7 +95,7 @@ class Bugs(unittest.TestCase):
         self.assert_found("races", env={"SOFTGPU_SEED": "1"})
 
     def test_asynchronous(self):
-        self.assert_found("asynchronous")
+        self.assert_found("asynchronous", ("-gencode=arch=compute_90a,code=sm_90a", "-lineinfo"))
 
     def test_barriers(self):
         self.assert_found("barriers")
@@ -115,6 +115,21 @@ class Bugs(unittest.TestCase):
         cases = ["skipped", "each_branch", "two_barriers", "absent_lane"]
         for chip in ("t4", "h100"):
             self.assert_found("barriers", ("-lineinfo",), cases, options=("--chip", chip))
+
+
+class Libraries(unittest.TestCase):
+    def test_cub_and_thrust_have_only_their_known_findings(self):
+        """docs/check.md explains each. The stacks must lead through the templates to the caller."""
+        status, findings, _ = check(build("../algorithms"))
+        callers = re.compile(r"thrust::\w+::(\w+)<.*\n.*check_thrust")
+        found = set()
+        for finding in findings:
+            frames = (frame for detail in finding["details"] for frame in detail["frames"])
+            names = "\n".join(frame.get("function", "") for frame in frames)
+            found.add((finding["kind"], callers.search(names)[1]))
+        known = {("stream-race", "stable_sort"), ("uninitialised", "set_intersection")}
+        self.assertEqual((status, found), (FOUND, known))
+        run(*CHECK, "--only=memory,races,barriers", build("../algorithms"))
 
 
 class Command(InFolder):

@@ -150,7 +150,7 @@ impl fmt::Display for Frame {
         let place = self.file.as_deref().zip(self.line);
         match (self.function.as_deref(), place) {
             (Some(name), Some((file, line))) => {
-                write!(f, "{}:{line} in {}", Plain(file), Plain(name))
+                write!(f, "{}:{line} in {}", Plain(file), Plain(&crate::brief_name(name)))
             }
             (None, Some((file, line))) => write!(f, "{}:{line}", Plain(file)),
             (name, None) => Plain(name.unwrap_or("?")).fmt(f),

@@ -2,12 +2,14 @@
 //! log and `ferrule check` reads it. `docs/check.md` describes both files.
 
 mod finding;
+mod names;
 mod suppressions;
 
 use strum::{Display, EnumString, VariantNames};
 
 pub use self::finding::{Detail, Entry, Finding, Frame, Kind};
-pub use self::suppressions::{BadSuppression, Suppressions, bare_name};
+pub use self::names::{bare_name, brief_name};
+pub use self::suppressions::{BadSuppression, Suppressions};
 
 /// A list of [`Check`]s, or `all`. It turns the checker on.
 pub const CHECKS_VARIABLE: &str = "SOFTGPU_CHECK";

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use wildmatch::WildMatch;
 
+use crate::names::bare_name;
 use crate::{Check, Kind};
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
@@ -81,22 +82,6 @@ impl Suppressions {
             applies && (pattern.matches(function) || pattern.matches(&bare))
         })
     }
-}
-
-/// `ns::scale` for `void ns::scale<int>(float*)`.
-pub fn bare_name(function: &str) -> String {
-    let (mut depth, mut bare) = (0_usize, String::new());
-    for letter in function.replace("(anonymous namespace)::", "").chars() {
-        match letter {
-            '<' => depth += 1,
-            '>' => depth = depth.saturating_sub(1),
-            _ if depth > 0 => {}
-            '(' => break,
-            ' ' => bare.clear(),
-            _ => bare.push(letter),
-        }
-    }
-    bare
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::RwLock;
 
-use crate::compile::{Compiler, Fragment};
+use crate::compile::{Compiler, Fragment, Purpose};
 use crate::decode::Arch;
 use crate::fault::FaultKind;
 use crate::grid::Grid;
@@ -42,6 +42,8 @@ impl Default for Tuning {
     }
 }
 
+type Fragments = [OnceLock<Option<Box<Fragment>>>; PAGE_INSTRUCTIONS];
+
 /// One page of code.
 pub struct Page {
     base: u64,
@@ -53,8 +55,8 @@ pub struct Page {
     instructions: [OnceLock<Instruction>; PAGE_INSTRUCTIONS],
     /// How often each has been interpreted. Threads may lose each other's counts.
     runs: [AtomicU32; PAGE_INSTRUCTIONS],
-    /// The fragment that starts with each, if one can: for all lanes, and for some.
-    fragments: [[OnceLock<Option<Box<Fragment>>>; PAGE_INSTRUCTIONS]; 2],
+    /// The fragment that starts with each, if one can, for each [`Purpose`].
+    fragments: [[Fragments; 2]; 2],
 }
 
 #[inline(always)]
@@ -78,9 +80,10 @@ impl Page {
 
     /// The fragment that starts at `pc`, if that is hot. Otherwise this counts as a run.
     #[inline(always)]
-    pub fn fragment(&self, cache: &CodeCache, pc: u64, is_partial: bool) -> Option<&Fragment> {
+    pub fn fragment(&self, cache: &CodeCache, pc: u64, purpose: Purpose) -> Option<&Fragment> {
         let index = index_in_page(pc);
-        let fragment = &self.fragments[usize::from(is_partial)][index];
+        let fragment = &self.fragments[usize::from(purpose.is_observed)]
+            [usize::from(purpose.is_partial)][index];
         if let Some(known) = fragment.get() {
             return known.as_deref();
         }
@@ -89,13 +92,13 @@ impl Page {
             self.runs[index].store(runs + 1, Ordering::Relaxed);
             return None;
         }
-        fragment.get_or_init(move || self.compile(cache, pc, is_partial)).as_deref()
+        fragment.get_or_init(move || self.compile(cache, pc, purpose)).as_deref()
     }
 
-    fn compile(&self, cache: &CodeCache, pc: u64, is_partial: bool) -> Option<Box<Fragment>> {
+    fn compile(&self, cache: &CodeCache, pc: u64, purpose: Purpose) -> Option<Box<Fragment>> {
         let rest = (pc..self.base + PAGE_BYTES).step_by(INSTRUCTION_BYTES as usize);
         let rest = rest.map(|pc| self.instruction(pc));
-        let fragment = cache.compiler.as_ref()?.compile((self.arch, pc), rest, is_partial)?;
+        let fragment = cache.compiler.as_ref()?.compile((self.arch, pc), rest, purpose)?;
         cache.fragments.fetch_add(1, Ordering::Relaxed);
         cache.grow(fragment.bytes);
         Some(Box::new(fragment))
@@ -184,7 +187,7 @@ impl CodeCache {
             words,
             instructions: [const { OnceLock::new() }; _],
             runs: [const { AtomicU32::new(0) }; _],
-            fragments: [const { [const { OnceLock::new() }; _] }; _],
+            fragments: [const { [const { [const { OnceLock::new() }; _] }; _] }; _],
         });
         self.grow(DECODED_PAGE_BYTES);
         self.pages.write().insert(base, Arc::clone(&page));

@@ -59,3 +59,4 @@ pub use observer::{
     Cause, Decision, Event, Observer, Origin, StoredData, Undefined, Update, WarpAccess,
 };
 pub use semantics::{Operation, can_run, global_timer_ns};
+pub use warp::WARPS_IN_GROUP;

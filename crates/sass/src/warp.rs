@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use crate::barrier::{Arrival, Tally};
 use crate::code::Fetcher;
-use crate::compile::Extent;
+use crate::compile::{Extent, Purpose};
 use crate::convergence::{Convergence, Stall};
 use crate::fault::{Fault, FaultKind};
 use crate::grid::Grid;
@@ -220,10 +220,11 @@ impl Warp {
                 }
             };
             let (active, allocated) = (self.flow.active, self.registers.count());
+            let purpose = Purpose { is_partial: active != ALL, is_observed: OBSERVED };
             while page.contains(pc) {
-                if !OBSERVED
-                    && let Some(fragment) = page.fragment(cache, pc, active != ALL)
+                if let Some(fragment) = page.fragment(cache, pc, purpose)
                     && fragment.suits(self, machine)
+                    && !(OBSERVED && self.undefined.is_any_of(&fragment.named))
                 {
                     let Extent { instructions, access, before_access, .. } = fragment.extent;
                     // Only registers change before the access, so waiting now is as good as waiting

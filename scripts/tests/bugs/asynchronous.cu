@@ -133,6 +133,63 @@ KERNEL bulk_past_end(const int *in, int *out)
 }
 CASE(bulk_past_end) { bulk_past_end<BUG><<<1, 64>>>(zeros(64 - BUG), zeros(64)); }
 
+// One warp reuses the source of its own bulk copy.
+KERNEL bulk_reuse(int *out)
+{
+    namespace ptx = cuda::ptx;
+    __shared__ alignas(16) int words[32];
+    words[THREAD] = 1;
+    ptx::fence_proxy_async();
+    __syncwarp();
+    if (THREAD == 0)
+        ptx::cp_async_bulk(ptx::space_global, ptx::space_shared, out, words, sizeof words);
+    ptx::cp_async_bulk_commit_group();
+    if (!BUG)
+        ptx::cp_async_bulk_wait_group_read(ptx::n32_t<0>());
+    words[THREAD] = 2; // bulk_reuse: shared-race
+}
+CASE(bulk_reuse) { bulk_reuse<BUG><<<1, 32>>>(zeros(32)); }
+
+template <bool BUG> __global__ void __cluster_dims__(4) multicast(const int *in, int *out)
+{
+    namespace ptx = cuda::ptx;
+    __shared__ alignas(16) int words[32];
+    __shared__ uint64_t barrier;
+    if (THREAD == 0) {
+        ptx::mbarrier_init(&barrier, 1);
+        ptx::mbarrier_arrive_expect_tx(ptx::sem_release, ptx::scope_cta, ptx::space_shared, &barrier, sizeof words);
+    }
+    cooperative_groups::this_cluster().sync();
+    if (INDEX == 0)
+        ptx::cp_async_bulk(ptx::space_cluster, ptx::space_global, words, in, sizeof words, &barrier, uint16_t(0xf));
+    while (!(BUG && BLOCK == 3) && !ptx::mbarrier_try_wait_parity(&barrier, 0)) {}
+    out[INDEX] = words[THREAD]; // multicast: shared-race
+    cooperative_groups::this_cluster().sync();
+}
+CASE(multicast) { multicast<BUG><<<4, 32>>>(zeros(32), zeros(128)); }
+
+// A warpgroup's warps wait for their product together, which orders them, but not with another group.
+KERNEL other_warpgroup(float *out)
+{
+    __shared__ int words[256];
+    __shared__ alignas(128) int tile[512];
+    tile[THREAD] = tile[THREAD + 256] = 0;
+    cuda::ptx::fence_proxy_async();
+    __syncthreads();
+    words[THREAD] = THREAD; // other_warpgroup: shared-race
+    const uint64_t strides = 8ull << 16 | 16ull << 32, matrix = strides | __cvta_generic_to_shared(tile) >> 4;
+    float d[4] = {};
+    asm volatile("wgmma.fence.sync.aligned;"
+                 "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%0, %1, %2, %3}, %4, %4, 1, 1, 1, 0, 0;"
+                 "wgmma.commit_group.sync.aligned;"
+                 "wgmma.wait_group.sync.aligned 0;"
+                 : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+                 : "l"(matrix)
+                 : "memory");
+    out[THREAD] = d[0] + words[THREAD ^ (BUG ? 128 : 64)]; // other_warpgroup: shared-race
+}
+CASE(other_warpgroup) { other_warpgroup<BUG><<<1, 256>>>(zeros<float>(256)); }
+
 template <bool BUG> __global__ void __cluster_dims__(2) neighbour(int *out)
 {
     __shared__ int words[32];

@@ -257,6 +257,25 @@ KERNEL narrow_fence(int *data, volatile int *flag)
 }
 CASE(narrow_fence) { narrow_fence<BUG><<<2, 1>>>(zeros(2), zeros(1)); }
 
+// A block overwrites what another has read. The flag has no fence, which only writes would need.
+KERNEL in_place(int *data, volatile int *flag)
+{
+    __shared__ int words[64];
+    if (BLOCK == 0) {
+        if (BUG && THREAD == 0)
+            *flag = 1;
+        words[THREAD] = data[THREAD]; // in_place: global-race
+        __syncthreads();
+        if (!BUG && THREAD == 0)
+            *flag = 1;
+        data[64 + THREAD] = words[63 - THREAD];
+    } else {
+        while (!*flag) {}
+        data[THREAD] = 5; // in_place: global-race
+    }
+}
+CASE(in_place) { in_place<BUG><<<2, 64>>>(zeros(128), zeros(1)); }
+
 // Blocks run in order here, so only the chain of flags tells that one has waited for the wrong block.
 KERNEL wrong_flag(int *data, int *flags)
 {

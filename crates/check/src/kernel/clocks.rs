@@ -4,10 +4,10 @@
 //! warp, lanes are ordered only where they synchronise.
 
 use rustc_hash::FxHashMap;
-use sass::Scope;
 use sass::lanes::{LANES, Mask, each};
+use sass::{Scope, WARPS_IN_GROUP};
 
-use super::releases::{Node, Releases};
+use super::releases::{Covered, Node, Releases};
 use super::stamps::RUN;
 
 /// Named barriers of a block.
@@ -59,10 +59,13 @@ pub struct Warp {
     /// Whether it has fenced, and has neither stored nor reached a barrier since.
     pub is_just_fenced: bool,
     last_acquired: Node,
+    /// The last node for its reads, and the epoch and the node that it had heard of then.
+    reads: (Node, (u32, Node)),
     /// The last whose phase it has seen complete.
     pub last_mbarrier: u32,
     cluster_arrivals: usize,
     awaits_cluster: bool,
+    awaits_warpgroup: bool,
 }
 
 impl Warp {
@@ -101,6 +104,8 @@ pub struct Clocks {
     barriers: Vec<[Clock; BARRIERS + 1]>,
     /// Two generations of the cluster's barrier can be under way.
     cluster: [Clock; 2],
+    /// What has arrived at each warpgroup, at the place of its first warp.
+    warpgroups: FxHashMap<usize, Clock>,
     mbarriers: FxHashMap<u32, Mbarrier>,
     /// By word. Shared and global addresses are far apart.
     flags: FxHashMap<u64, Clock>,
@@ -122,6 +127,7 @@ impl Clocks {
         }
         self.barriers.resize_with(blocks, Default::default);
         self.barriers.iter_mut().flatten().chain(&mut self.cluster).for_each(|it| it.reset(0, 0));
+        self.warpgroups.clear();
         self.mbarriers.clear();
         self.flags.clear();
         (self.block_warps, self.copy_epoch) = (block_warps, first - 1);
@@ -141,6 +147,11 @@ impl Clocks {
     /// Comes before anything else that a warp does.
     #[inline]
     pub fn resume(&mut self, agent: usize, releases: &Releases) {
+        if std::mem::take(&mut self.warps[agent].awaits_warpgroup)
+            && let Some(arrived) = self.warpgroups.get(&self.warpgroup_of(agent))
+        {
+            self.warps[agent].clock.join(arrived, releases);
+        }
         let warp = &mut self.warps[agent];
         if std::mem::take(&mut warp.awaits_cluster) {
             warp.clock.join(&self.cluster[(warp.cluster_arrivals + 1) % 2], releases);
@@ -197,6 +208,19 @@ impl Clocks {
         self.warps[agent].awaits_cluster = true;
     }
 
+    fn warpgroup_of(&self, agent: usize) -> usize {
+        agent - agent % self.block_warps % WARPS_IN_GROUP as usize
+    }
+
+    pub fn arrive_at_warpgroup(&mut self, agent: usize, releases: &Releases) {
+        let arrived = self.warpgroups.entry(self.warpgroup_of(agent)).or_default();
+        Self::publish(&mut self.warps[agent], agent, arrived, releases);
+    }
+
+    pub fn wait_for_warpgroup(&mut self, agent: usize) {
+        self.warps[agent].awaits_warpgroup = true;
+    }
+
     pub fn signal(&mut self, agent: usize, mbarrier: u32, releases: &Releases) {
         let (warp, mbarrier) =
             (&mut self.warps[agent], self.mbarriers.entry(mbarrier).or_default());
@@ -232,7 +256,8 @@ impl Clocks {
         let mut clock = warp.clock.clone();
         clock.epochs[agent] = warp.end_epoch();
         if scope >= Scope::Gpu {
-            warp.clock.fenced = releases.fence(cluster, &clock.epochs, clock.acquired);
+            warp.clock.fenced =
+                releases.fence(Covered::All { cluster }, &clock.epochs, clock.acquired);
         }
         (warp.fence, warp.is_just_fenced) = (Some(clock), true);
     }
@@ -252,6 +277,17 @@ impl Clocks {
         if let Some(fence) = &warp.fence {
             words.for_each(|word| self.flags.entry(word).or_default().join(fence, releases));
         }
+    }
+
+    /// One thread sets a flag in global memory. Reads that its warp has heard of have their values, so
+    /// others may overwrite those. Thrust's algorithms that work in place count on that.
+    pub fn release_reads(&mut self, agent: usize, cluster: u64, word: u64, releases: &Releases) {
+        let Warp { clock, reads: (node, heard), .. } = &mut self.warps[agent];
+        let now = (clock.epochs[agent], clock.acquired);
+        if std::mem::replace(heard, now) != now {
+            *node = releases.fence(Covered::Reads { cluster }, &clock.epochs, clock.acquired);
+        }
+        releases.release([word].into_iter(), *node);
     }
 
     /// A strong read of some words. The fence that should follow is not insisted on: compiled code shows an

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
+use sass::SHARED_OFFSET_BITS;
 
 use crate::memory::{Cells, Record};
 
@@ -14,6 +15,9 @@ pub const PENDING: u32 = u32::MAX;
 pub struct Piece {
     pub offsets: Range<u64>,
     pub record: Record,
+    /// The rank of the block that has the cells.
+    pub block: u32,
+    pub is_of_whole_warp: bool,
 }
 
 #[derive(Default)]
@@ -33,7 +37,10 @@ pub struct Copies {
 
 fn push(pieces: &mut Vec<Piece>, piece: Piece) {
     match pieces.last_mut() {
-        Some(last) if last.record == piece.record && last.offsets.end == piece.offsets.start => {
+        Some(last)
+            if (last.record, last.block, last.offsets.end)
+                == (piece.record, piece.block, piece.offsets.start) =>
+        {
             last.offsets.end = piece.offsets.end
         }
         _ => pieces.push(piece),
@@ -42,7 +49,7 @@ fn push(pieces: &mut Vec<Piece>, piece: Piece) {
 
 /// Records that the pieces have ended, in an epoch of `agent`.
 pub fn end(pieces: impl IntoIterator<Item = Piece>, cells: &Cells, agent: usize, epoch: u32) {
-    for Piece { offsets, record } in pieces {
+    for Piece { offsets, record, .. } in pieces {
         let (site, is_write, strength) = (record.site(), record.is_write(), record.strength());
         let ended = Record::new(epoch.into(), agent, site, is_write, strength);
         cells.visit(offsets, |cell, _| {
@@ -89,7 +96,12 @@ impl Copies {
     pub fn report(&mut self, mbarrier: u32, agent: Option<usize>) {
         let earlier = agent.and_then(|agent| self.groups.remove(&agent));
         let earlier = earlier.into_iter().flat_map(|it| it.committed.into_iter().chain([it.open]));
-        let mut pieces = self.unreported.drain(..).chain(earlier.flatten()).peekable();
+        // A multicast tells each block's mbarrier, or its neighbour's, of that block's part.
+        let distance = |piece: &Piece| piece.block ^ mbarrier >> SHARED_OFFSET_BITS;
+        let nearest = self.unreported.iter().filter(|it| it.record.is_write()).map(distance).min();
+        let is_told = |it: &mut Piece| !it.record.is_write() || Some(distance(it)) == nearest;
+        let mut pieces =
+            self.unreported.extract_if(.., is_told).chain(earlier.flatten()).peekable();
         if pieces.peek().is_some() {
             self.by_mbarrier.entry(mbarrier).or_default().extend(pieces);
         }

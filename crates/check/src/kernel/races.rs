@@ -222,7 +222,12 @@ impl<const GLOBAL: bool> Comparison<'_, '_, GLOBAL> {
         let (knowledge, acquired) = (&mut self.memo.knowledge, warp.clock.acquired);
         let is_ordered = epoch != PENDING
             && (is_ordered_here
-                || knowledge.reaches(&launch.releases, acquired, (cluster, agent, epoch)));
+                || knowledge.reaches(
+                    &launch.releases,
+                    acquired,
+                    (cluster, agent, epoch),
+                    record.is_write(),
+                ));
         (!is_ordered).then(|| Rival { kernel: launch.kernel.clone(), cluster })
     }
 

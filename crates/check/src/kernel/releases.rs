@@ -17,9 +17,21 @@ impl Node {
     pub const NONE: Self = Self(0);
 }
 
+/// The accesses of a cluster that a node puts before those of whoever acquires it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Covered {
+    All {
+        cluster: u64,
+    },
+    /// A flag that is set without a fence can still say that the cluster has read its input.
+    Reads {
+        cluster: u64,
+    },
+}
+
 struct Contents {
-    /// For a fence: its cluster, and the epoch up to which it covers each agent there.
-    fence: Option<(u64, Box<[u32]>)>,
+    /// For a fence: what it covers, and up to which epoch of each agent.
+    fence: Option<(Covered, Box<[u32]>)>,
     parents: [Node; 2],
 }
 
@@ -59,9 +71,9 @@ pub struct Releases {
 }
 
 impl Releases {
-    pub fn fence(&self, cluster: u64, epochs: &[u32], acquired: Node) -> Node {
+    pub fn fence(&self, covered: Covered, epochs: &[u32], acquired: Node) -> Node {
         let contents =
-            Contents { fence: Some((cluster, epochs.into())), parents: [acquired, Node::NONE] };
+            Contents { fence: Some((covered, epochs.into())), parents: [acquired, Node::NONE] };
         self.graph.lock().add(contents)
     }
 
@@ -104,7 +116,7 @@ impl Releases {
 pub struct Knowledge {
     seen: FxHashSet<Node>,
     unvisited: BinaryHeap<Node>,
-    epochs: FxHashMap<u64, Box<[u32]>>,
+    epochs: FxHashMap<Covered, Box<[u32]>>,
 }
 
 impl Knowledge {
@@ -120,15 +132,19 @@ impl Knowledge {
         }
     }
 
-    /// Whether a warp that has acquired `root` follows an epoch of an agent of some cluster.
+    /// Whether a warp that has acquired `root` follows an access in an epoch of some cluster's agent.
     pub fn reaches(
         &mut self,
         releases: &Releases,
         root: Node,
         (cluster, agent, epoch): (u64, usize, u32),
+        is_write: bool,
     ) -> bool {
+        let sufficient = [Covered::All { cluster }, Covered::Reads { cluster }];
+        let sufficient = &sufficient[..if is_write { 1 } else { 2 }];
         let is_known = |this: &Self| {
-            this.epochs.get(&cluster).is_some_and(|epochs| epochs.get(agent) >= Some(&epoch))
+            let mut known = sufficient.iter().filter_map(|covered| this.epochs.get(covered));
+            known.any(|epochs| epochs.get(agent) >= Some(&epoch))
         };
         if root == Node::NONE || is_known(self) {
             return root != Node::NONE;
@@ -141,7 +157,7 @@ impl Knowledge {
             let Some((owner, epochs)) = fence else { continue };
             let known = self.epochs.entry(*owner).or_insert_with(|| epochs.clone());
             known.iter_mut().zip(epochs).for_each(|(known, &epoch)| *known = epoch.max(*known));
-            if *owner == cluster && is_known(self) {
+            if sufficient.contains(owner) && is_known(self) {
                 return true;
             }
         }

@@ -7,16 +7,16 @@ use std::cell::Cell;
 use std::fs::File;
 use std::hash::{Hash, Hasher};
 use std::io::Write;
-use std::path::Path;
 use std::sync::Arc;
 
 use check_abi::Role;
-use check_log::{Detail, Entry, Finding, Frame, Kind, Suppressions, bare_name};
+use check_log::{Detail, Entry, Finding, Frame, Kind, Suppressions, bare_name, brief_name};
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHasher};
 
 pub use self::code::{Code, CodeView};
 pub use self::stack::Stack;
+use self::stack::is_users;
 use crate::checker;
 use crate::kernel::Kernel;
 use crate::memory::Identity;
@@ -96,10 +96,18 @@ impl Party {
         let what = match self {
             Self::Thread(Thread { kernel, block, thread, .. }) => {
                 let who = thread.map_or("a bulk copy".into(), |it| format!("thread {}", tuple(it)));
-                format!("{verb} by {who} of block {} in {}", tuple(*block), kernel.name())
+                format!(
+                    "{verb} by {who} of block {} in {}",
+                    tuple(*block),
+                    brief_name(&kernel.name())
+                )
             }
             Self::Kernel(kernel) => {
-                format!("{verb} by {}, launched{}", kernel.name(), on_stream(&kernel.operation))
+                format!(
+                    "{verb} by {}, launched{}",
+                    brief_name(&kernel.name()),
+                    on_stream(&kernel.operation)
+                )
             }
             Self::Operation(operation) => format!("{verb}{}", on_stream(operation)),
             Self::Call(_) => verb.into(),
@@ -123,12 +131,6 @@ fn launch_frames(kernel: &Kernel) -> Vec<Frame> {
     let is_stub = |frame: &Frame| frame.function.as_deref().is_some_and(|it| bare_name(it) == name);
     frames.drain(..usize::from(frames.first().is_some_and(is_stub)));
     frames
-}
-
-/// Whether a file is the user's, and not a header of CUDA or of the system.
-fn is_users(file: &str) -> bool {
-    let is_toolkit = |folder: &Path| folder.join("cuda_runtime.h").exists();
-    !file.starts_with("/usr/include/") && !Path::new(file).ancestors().skip(1).any(is_toolkit)
 }
 
 /// A finding in the making. Its first party is the one most to blame.
@@ -199,7 +201,8 @@ impl Report {
             }
         }
         details.extend(launched.iter().map(|kernel| {
-            let which = if launched.len() > 1 { kernel.name() + " " } else { String::new() };
+            let which =
+                if launched.len() > 1 { brief_name(&kernel.name()) + " " } else { String::new() };
             let what = format!("{which}launched{}", on_stream(&kernel.operation));
             Detail { what, frames: launch_frames(kernel) }
         }));

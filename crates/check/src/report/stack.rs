@@ -1,13 +1,14 @@
 //! Stacks of the host's threads. They are taken often and looked up seldom, so they stay addresses until then.
 
 use std::ffi::{CStr, c_void};
+use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use check_log::{Frame, bare_name};
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 
-const MAX_TAKEN: usize = 40;
+const MAX_TAKEN: usize = 64;
 const MAX_SHOWN: usize = 12;
 
 /// Return addresses, the innermost first.
@@ -49,10 +50,21 @@ impl Stack {
         let name = |frame: &Frame| frame.function.clone().unwrap_or_default();
         let in_runtime = frames.iter().take(MAX_SHOWN).rposition(|it| is_of_runtime(&name(it)));
         frames.drain(..in_runtime.map_or(0, |last| last + 1));
+        // Of a chain of templates, only the one that the program called tells the user anything.
+        let is_library = |frame: &Frame| frame.file.as_deref().is_some_and(|file| !is_users(file));
+        frames.reverse();
+        frames.dedup_by(|inner, outer| is_library(inner) && is_library(outer));
+        frames.reverse();
         let main = frames.iter().position(|frame| name(frame) == "main");
         frames.truncate(main.map_or(MAX_SHOWN, |main| MAX_SHOWN.min(main + 1)));
         frames
     }
+}
+
+/// Whether a file is the user's, and not a header of CUDA or of the system.
+pub fn is_users(file: &str) -> bool {
+    let is_toolkit = |folder: &Path| folder.join("cuda_runtime.h").exists();
+    !file.starts_with("/usr/include/") && !Path::new(file).ancestors().skip(1).any(is_toolkit)
 }
 
 /// The executable or library that holds some code.

@@ -12,6 +12,7 @@ use super::{Compiler, Extent, Segment};
 use crate::grid::{CONSTANT_BANKS, Grid};
 use crate::lanes::{Lanes, Mask, fill};
 use crate::machine::{Batch, Direction, Machine, Part};
+use crate::observer::SlotSet;
 use crate::registers::Pred;
 use crate::semantics::{LaneFault, Semantics};
 use crate::warp::Warp;
@@ -59,6 +60,8 @@ pub struct Fragment {
     /// Each constant bank that it reads, and how long that must be.
     banks: SmallVec<[(u32, u32); 2]>,
     steps: SmallVec<[Step; 3]>,
+    /// In an observed run, the registers and predicates that it names. They must all be defined.
+    pub named: SlotSet,
     /// About how much memory it takes.
     pub bytes: usize,
 }
@@ -119,7 +122,12 @@ impl Accesses {
 
 impl Fragment {
     /// Fails if there is no executable memory.
-    pub(super) fn new(compiler: &Compiler, trace: &Trace, extent: Extent) -> io::Result<Self> {
+    pub(super) fn new(
+        compiler: &Compiler,
+        trace: &Trace,
+        extent: Extent,
+        named: SlotSet,
+    ) -> io::Result<Self> {
         let plan = Plan::new(trace);
         let (mut steps, mut slots) = (Vec::new(), plan.slots.into());
         let mut bytes =
@@ -140,7 +148,7 @@ impl Fragment {
             }
         }
         let banks = (0..).zip(trace.bank_bytes).filter(|&(_, bytes)| bytes != 0).collect();
-        Ok(Self { extent, steps: steps.into(), slots, banks, bytes })
+        Ok(Self { extent, steps: steps.into(), slots, banks, named, bytes })
     }
 
     /// Whether the launch has every register and constant that the fragment names. If not, the

@@ -30,6 +30,7 @@ use crate::decode::Arch;
 use crate::host::{Generator, Simd};
 use crate::inst::INSTRUCTION_BYTES;
 use crate::machine::Cell;
+use crate::observer::SlotSet;
 use crate::semantics::Instruction;
 use crate::warp::AccessSet;
 
@@ -65,6 +66,15 @@ pub struct Extent {
     pub registers: u32,
 }
 
+/// What a fragment is compiled for.
+#[derive(Clone, Copy)]
+pub struct Purpose {
+    /// Whether it suits any lanes, or else only all.
+    pub is_partial: bool,
+    /// Whether it has only instructions that an observer need not see.
+    pub is_observed: bool,
+}
+
 pub struct Compiler {
     simd: Simd,
     generator: Generator,
@@ -81,18 +91,24 @@ impl Compiler {
     }
 
     /// Compiles the first of some instructions from `pc` on, and as many more as can be.
-    /// With `is_partial`, the fragment suits any lanes; otherwise only all.
     pub fn compile<'a>(
         &self,
         (arch, pc): (Arch, u64),
         instructions: impl Iterator<Item = &'a Instruction>,
-        is_partial: bool,
+        Purpose { is_partial, is_observed }: Purpose,
     ) -> Option<Fragment> {
         if self.is_refused.load(Relaxed) {
             return None;
         }
         let (trace, mut extent) = (RefCell::new(Trace::new(is_partial)), Extent::default());
+        let mut named = SlotSet::default();
         for instruction in instructions.take_while(|it| it.is_compilable) {
+            if is_observed {
+                let Some(dataflow) = instruction.dataflow(arch).filter(|it| it.is_quiet) else {
+                    break;
+                };
+                named.add_all(&dataflow.named);
+            }
             if extent.access == AccessSet::NONE {
                 (extent.access, extent.before_access) = (instruction.access, extent.instructions);
             } else if ![AccessSet::NONE, extent.access].contains(&instruction.access) {
@@ -108,7 +124,7 @@ impl Compiler {
         if extent.instructions == 0 {
             return None;
         }
-        let fragment = Fragment::new(self, &trace.into_inner(), extent);
+        let fragment = Fragment::new(self, &trace.into_inner(), extent, named);
         fragment.inspect_err(|_| self.is_refused.store(true, Relaxed)).ok()
     }
 }

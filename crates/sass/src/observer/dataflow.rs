@@ -91,6 +91,10 @@ impl SlotSet {
         self.0[word] = if is_member { self.0[word] | bit } else { self.0[word] & !bit };
     }
 
+    pub fn add_all(&mut self, other: &Self) {
+        self.0.iter_mut().zip(other.0).for_each(|(own, other)| *own |= other);
+    }
+
     #[inline(always)]
     pub fn intersects(&self, other: &Self) -> bool {
         self.0.iter().zip(other.0).fold(0, |common, (own, other)| common | own & other) != 0

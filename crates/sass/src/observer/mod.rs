@@ -6,7 +6,7 @@ mod dataflow;
 mod step;
 mod undefined;
 
-pub(crate) use self::dataflow::Dataflow;
+pub(crate) use self::dataflow::{Dataflow, SlotSet};
 pub(crate) use self::step::step;
 pub(crate) use self::undefined::UndefinedRegisters;
 use crate::fault::Space;
@@ -172,6 +172,9 @@ pub enum Event {
     ClusterArrive,
     /// The warp's next event comes after the barrier has opened.
     ClusterWait,
+    WarpgroupArrive,
+    /// The warp's next event comes after the other warps of its warpgroup have arrived as often.
+    WarpgroupWait,
     /// The warp's next event comes after the grids that this one depends on have ended.
     GridDependencyWait,
     /// A thread arrives at an mbarrier, or a copy reports to it.

@@ -15,10 +15,8 @@ use crate::warp::Warp;
 /// value may have decided that.
 #[inline(always)]
 pub fn step(warp: &mut Warp, machine: &mut Machine, instruction: &Instruction, pc: u64) -> Outcome {
-    match instruction.dataflow(machine.grid) {
-        Some(dataflow)
-            if !dataflow.is_quiet || dataflow.named.intersects(&warp.undefined.slots) =>
-        {
+    match instruction.dataflow(machine.grid.arch()) {
+        Some(dataflow) if !dataflow.is_quiet || warp.undefined.is_any_of(&dataflow.named) => {
             Step { warp, machine, instruction, dataflow }.run(pc)
         }
         _ if warp.registers.enabled == 0 => Ok(Flow::Next),

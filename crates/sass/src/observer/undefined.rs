@@ -27,7 +27,7 @@ struct State {
 #[derive(Default)]
 pub struct UndefinedRegisters {
     /// The slots with an undefined bit. Only their states count.
-    pub(super) slots: SlotSet,
+    slots: SlotSet,
     /// Empty until a value is undefined.
     states: Vec<State>,
 }
@@ -57,6 +57,11 @@ fn write(registers: &mut Registers, slot: Slot, value: Lanes) {
 impl UndefinedRegisters {
     pub fn reset(&mut self) {
         self.slots = SlotSet::default();
+    }
+
+    #[inline(always)]
+    pub fn is_any_of(&self, slots: &SlotSet) -> bool {
+        self.slots.intersects(slots)
     }
 
     fn get(&self, slot: Slot) -> Option<&State> {

@@ -48,7 +48,6 @@ use self::builder::{Builder, Derivation};
 use crate::compile::Tracer;
 use crate::decode::{Arch, decode, guard};
 use crate::fault::FaultKind;
-use crate::grid::Grid;
 use crate::host::{Routine, Simd};
 use crate::inst::{Constant, Inst, MemoryOrder, Opcode};
 use crate::lanes::{ALL, Lanes, Mask, first, high};
@@ -137,11 +136,9 @@ impl Instruction {
 
     /// `None` for an instruction that is not supported.
     #[inline(always)]
-    pub fn dataflow(&self, grid: &Grid) -> Option<&Dataflow> {
+    pub fn dataflow(&self, arch: Arch) -> Option<&Dataflow> {
         let of_inst = |inst| Box::new(Dataflow::of(&inst));
-        self.dataflow
-            .get_or_init(|| decode(grid.arch(), self.encoding).ok().map(of_inst))
-            .as_deref()
+        self.dataflow.get_or_init(|| decode(arch, self.encoding).ok().map(of_inst)).as_deref()
     }
 
     fn from_inst(inst: &Inst, pc: u64, simd: Simd) -> Option<Self> {

@@ -377,8 +377,9 @@ pub fn warpgroup(op: &mut Builder) -> Semantics {
     {
         // An arrival counts like a product, so that a wait is for the others' arrivals too.
         Action::Arrive => {
-            return Box::new(|warp, _| {
+            return Box::new(|warp, machine| {
                 warp.products += 1;
+                machine.report(|| Event::WarpgroupArrive);
                 Ok(Flow::Next)
             });
         }
@@ -389,7 +390,7 @@ pub fn warpgroup(op: &mut Builder) -> Semantics {
         }
     };
     Box::new(move |warp, machine| {
-        event.into_iter().for_each(|event| machine.report(|| event));
+        event.into_iter().chain([Event::WarpgroupWait]).for_each(|event| machine.report(|| event));
         warp.status = Status::AtWarpgroup;
         Ok(Flow::Pause)
     })

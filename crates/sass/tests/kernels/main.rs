@@ -113,7 +113,7 @@ fn run_cases(arch: Arch, cubin: &Path, cpu: &libloading::Library, flavour: Flavo
         };
         let fast = run(CodeCache::default(), false);
         let differing = gpu::tunings().find(|&tuning| run(CodeCache::new(tuning), false) != fast);
-        let observed = run(CodeCache::default(), true);
+        let observed = run(CodeCache::new(gpu::tunings().last().unwrap()), true);
         let tolerance = if name.starts_with("near_") { TOLERANCE } else { 0 };
         let problem = match &fast {
             Err(fault) => Some(fault.clone()),

@@ -441,6 +441,10 @@ impl Watcher<'_> {
         if strength != Strength::Weak {
             self.scratch.clocks.release(agent, words(access), is_global, &self.launch.releases);
         }
+        if is_global && !is_atomic && strength >= Strength::Gpu && lanes.is_power_of_two() {
+            let word = addresses[first(lanes)] / WORD_BYTES;
+            self.scratch.clocks.release_reads(agent, self.cluster, word, &self.launch.releases);
+        }
         self.each_part((agent, origin, access), |this, part| {
             let is_open = |block: &Arc<Block>| block.storage.is_open_to_others();
             if signals_host && this.scratch.block(part.region).is_some_and(is_open) {

@@ -287,9 +287,12 @@ impl Watcher<'_> {
             }
             Event::ClusterArrive => clocks.arrive_at_cluster(agent, releases),
             Event::ClusterWait => clocks.wait_for_cluster(agent),
+            Event::WarpgroupArrive => clocks.arrive_at_warpgroup(agent, releases),
+            Event::WarpgroupWait => clocks.wait_for_warpgroup(agent),
             Event::GridDependencyWait => clocks.warps[agent].clock.has_prerequisites_ended = true,
             Event::MbarrierSignalled { mbarrier } => {
-                copies.report(mbarrier, (origin.opcode == Opcode::ARRIVES).then_some(agent));
+                let earlier = (origin.opcode == Opcode::ARRIVES).then_some(agent);
+                copies.report(mbarrier, earlier);
                 clocks.signal(agent, mbarrier, releases);
             }
             Event::PhaseCompleted { mbarrier } => {
@@ -312,7 +315,14 @@ impl Watcher<'_> {
             }
             Event::WaitForGroups { pending } if origin.opcode == Opcode::DEPBAR => {
                 let epoch = clocks.warps[agent].use_epoch();
-                copies::end(copies.wait(agent, pending as usize), &shared.cells, agent, epoch);
+                let mut has_warps_copy = false;
+                let ended = copies.wait(agent, pending as usize);
+                let ended = ended.inspect(|piece| has_warps_copy |= piece.is_of_whole_warp);
+                copies::end(ended, &shared.cells, agent, epoch);
+                // A bulk copy is no one lane's, so all that have waited know of its end.
+                if has_warps_copy {
+                    clocks.synchronise_lanes(agent, origin.lanes, origin.alive);
+                }
             }
             _ => {}
         }

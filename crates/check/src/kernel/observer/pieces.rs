@@ -10,6 +10,7 @@ use sass::{Access, MemoryOrder, Origin, Space};
 use super::accesses::{mapped, strength};
 use super::{Scratch, Watcher};
 use crate::kernel::copies::Piece;
+use crate::kernel::shared::SHARED_OFFSETS;
 use crate::kernel::undefined::{Mapped, StateStore};
 use crate::memory::{State, Strength};
 
@@ -94,7 +95,12 @@ impl Watcher<'_> {
                 if let Some((mut shared, cells, _)) = compared {
                     (shared.is_of_whole_warp, shared.is_recorded) = (lane.is_none(), is_recorded);
                     shared.check_range(cells, offsets.clone(), own_lane, range.start);
-                    let piece = Piece { offsets, record: shared.record.in_lane(own_lane) };
+                    let piece = Piece {
+                        offsets,
+                        record: shared.record.in_lane(own_lane),
+                        block: (range.start / SHARED_OFFSETS) as u32,
+                        is_of_whole_warp: lane.is_none(),
+                    };
                     if is_asynchronous && is_recorded {
                         let is_for_group = matches!(
                             origin.opcode,
