@@ -121,12 +121,12 @@ class Libraries(unittest.TestCase):
     def test_cub_and_thrust_have_only_their_known_findings(self):
         """docs/check.md explains each. The stacks must lead through the templates to the caller."""
         status, findings, _ = check(build("../algorithms"))
-        callers = re.compile(r"thrust::\w+::(\w+)<.*\n.*check_thrust")
+        source = BUGS.with_name("algorithms.cu").read_text().splitlines()
         found = set()
         for finding in findings:
             frames = (frame for detail in finding["details"] for frame in detail["frames"])
-            names = "\n".join(frame.get("function", "") for frame in frames)
-            found.add((finding["kind"], callers.search(names)[1]))
+            caller = next(it for it in frames if "check_thrust" in it.get("function", ""))
+            found.add((finding["kind"], re.search(r"thrust::(\w+)", source[caller["line"] - 1])[1]))
         known = {("stream-race", "stable_sort"), ("uninitialised", "set_intersection")}
         self.assertEqual((status, found), (FOUND, known))
         run(*CHECK, "--only=memory,races,barriers", build("../algorithms"))
@@ -205,6 +205,26 @@ class Command(InFolder):
             result["locations"][0]["physicalLocation"],
             {"artifactLocation": {"uri": "memory.cu"}, "region": {"startLine": line}},
         )
+
+    def test_annotations_keep_a_files_name_whole(self):
+        source = self.write(
+            "100%, a:b.cu",
+            "__global__ void k(char *p) { p[1] = 0; }\n"
+            "int main() { char *p; cudaMalloc(&p, 1); k<<<1, 1>>>(p); cudaDeviceSynchronize(); }",
+        )
+        self.write("main.cu", f'#include "{source.name}"')
+        home = Path(os.environ["CUDA_HOME"])
+        run(home / "bin/nvcc", *HOPPER, f"-L{home}/lib", "main.cu", cwd=self.folder)
+
+        def report(form):
+            run(*CHECK, "--format", form, "-o", form, "./a.out", status=FOUND, cwd=self.folder)
+            return (self.folder / form).read_text()
+
+        command, _verdict = report("github").splitlines()
+        start = "::error file=100%25%2C a%3Ab.cu,line=1,title=out-of-bounds::out-of-bounds: "
+        self.assertEqual(command[: len(start)], start)
+        (issue,) = json.loads(report("gitlab"))
+        self.assertEqual(issue["location"], {"path": source.name, "lines": {"begin": 1}})
 
     def test_without_findings_the_status_is_the_programs(self):
         self.assertEqual(run(*CHECK, "sh", "-c", "echo out; exit 3", status=3).stdout, "out\n")

@@ -47,8 +47,8 @@ type Fragments = [OnceLock<Option<Box<Fragment>>>; PAGE_INSTRUCTIONS];
 /// One page of code.
 pub struct Page {
     base: u64,
-    arch: Arch,
-    simd: Simd,
+    pub arch: Arch,
+    pub simd: Simd,
     /// The cache's epoch when `words` last matched memory.
     checked: AtomicU64,
     words: [u128; PAGE_INSTRUCTIONS],

@@ -264,7 +264,7 @@ impl Warp {
                     let register = instruction.registers - 1;
                     Err(FaultKind::RegisterOutOfRange { register }.in_lane(first(active)))
                 } else if OBSERVED {
-                    observer::step(self, machine, instruction, here)
+                    observer::step(self, machine, page, here)
                 } else {
                     (instruction.semantics)(self, machine)
                 };

@@ -145,8 +145,14 @@ impl Clocks {
     }
 
     /// Comes before anything else that a warp does.
-    #[inline]
+    #[inline(always)]
     pub fn resume(&mut self, agent: usize, releases: &Releases) {
+        if self.warps[agent].awaits_warpgroup || self.warps[agent].awaits_cluster {
+            self.end_waits(agent, releases);
+        }
+    }
+
+    fn end_waits(&mut self, agent: usize, releases: &Releases) {
         if std::mem::take(&mut self.warps[agent].awaits_warpgroup)
             && let Some(arrived) = self.warpgroups.get(&self.warpgroup_of(agent))
         {

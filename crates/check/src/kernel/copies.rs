@@ -60,10 +60,14 @@ pub fn end(pieces: impl IntoIterator<Item = Piece>, cells: &Cells, agent: usize,
 }
 
 impl Copies {
+    pub fn open_group(&mut self, agent: usize) -> &mut Vec<Piece> {
+        &mut self.groups.entry(agent).or_default().open
+    }
+
     /// A bulk copy's piece ends with an mbarrier's phase, unless it turns out to go to global memory.
     pub fn add(&mut self, agent: usize, is_for_group: bool, piece: Piece) {
         match is_for_group {
-            true => push(&mut self.groups.entry(agent).or_default().open, piece),
+            true => push(self.open_group(agent), piece),
             false => push(&mut self.unreported, piece),
         }
     }
@@ -105,6 +109,12 @@ impl Copies {
         if pieces.peek().is_some() {
             self.by_mbarrier.entry(mbarrier).or_default().extend(pieces);
         }
+    }
+
+    /// The writes that end with a group, and have not yet.
+    pub fn pending_writes(&self) -> impl Iterator<Item = &Range<u64>> {
+        let groups = self.groups.values().flat_map(|it| it.committed.iter().chain([&it.open]));
+        groups.flatten().filter(|piece| piece.record.is_write()).map(|piece| &piece.offsets)
     }
 
     pub fn take_reported(&mut self, mbarrier: u32) -> Option<Vec<Piece>> {

@@ -6,7 +6,7 @@
 
 use check_log::Kind;
 use sass::Origin;
-use sass::lanes::{Mask, first};
+use sass::lanes::{Mask, first, has};
 
 /// A lane of an agent, at an instruction.
 #[derive(Clone, Copy)]
@@ -218,6 +218,11 @@ impl Divergence {
 
     pub fn forget_polls(&mut self) {
         self.warps.iter_mut().for_each(|warp| warp.is_polling = false);
+    }
+
+    /// Whether all the warps of a lone block are among `warps`, or have exited.
+    pub fn are_all(&self, warps: Mask) -> bool {
+        (0..).zip(&self.warps).all(|(place, warp)| warp.has_exited || has(warps, place))
     }
 
     /// Whether every warp waits for another of the cluster.

@@ -55,9 +55,31 @@ struct Rival {
     cluster: u64,
 }
 
-impl<const GLOBAL: bool> Comparison<'_, '_, GLOBAL> {
+impl<'a, const GLOBAL: bool> Comparison<'a, '_, GLOBAL> {
     /// Shared memory is one cluster's, so there all stamps are.
     const SAME_CLUSTER: u64 = if GLOBAL { SAME_RUN } else { 0 };
+
+    #[inline(always)]
+    pub fn new(
+        (launch, cluster): (&'a Launch, u64),
+        clocks: &'a Clocks,
+        memo: &'a mut Memo,
+        record: Record,
+    ) -> Self {
+        Self {
+            launch,
+            clocks,
+            memo,
+            cluster,
+            block: None,
+            record,
+            is_of_whole_warp: false,
+            is_recorded: true,
+            has_result: false,
+            data: None,
+            has_met_flag: false,
+        }
+    }
 
     /// Checks `BYTES` for each lane. `offset_of` turns an address into an offset in the cells.
     #[inline(always)]
@@ -74,12 +96,13 @@ impl<const GLOBAL: bool> Comparison<'_, '_, GLOBAL> {
             false => epochs.get(record.agent()).is_some_and(|&it| record.stamp() <= it.into()),
         };
         let (first, is_plain) = (self.record, self.record.strength() == Strength::Weak);
+        // A pending copy precedes nothing, not even its thread's next.
+        let newest = if GLOBAL { first.stamp() } else { first.stamp().min(u64::from(PENDING) - 1) };
         for lane in each(lanes) {
             let (own, address) = (first.in_lane(lane), addresses[lane]);
             let is_clear = |record: Record| {
                 is_old(record)
-                    || record.is_same_thread(own, Self::SAME_CLUSTER)
-                        && record.stamp() <= own.stamp()
+                    || record.is_same_thread(own, Self::SAME_CLUSTER) && record.stamp() <= newest
             };
             cells.visit_aligned::<BYTES>(
                 offset_of(address),
@@ -107,6 +130,11 @@ impl<const GLOBAL: bool> Comparison<'_, '_, GLOBAL> {
     pub fn check_range(&mut self, cells: &Cells, offsets: Range<u64>, lane: usize, address: u64) {
         let (own, start) = (self.record.in_lane(lane), offsets.start);
         cells.visit(offsets, |cell, offset| self.check_cell(cell, own, address + offset - start));
+    }
+
+    /// Whether the access is that of a copy that has not been waited for.
+    fn is_pending(record: Record) -> bool {
+        !GLOBAL && record.stamp() == u64::from(PENDING)
     }
 
     #[inline(always)]
@@ -142,7 +170,10 @@ impl<const GLOBAL: bool> Comparison<'_, '_, GLOBAL> {
                 continue;
             }
             let is_polling = GLOBAL && self.has_result && record.is_write();
-            let may_overlap = |is_same_block| may_overlap(record, own, is_same_block);
+            // A read may be a poll of a flag, but not a copy's.
+            let is_being_copied = Self::is_pending(record) && !record.is_write();
+            let may_overlap =
+                |is_same_block| !is_being_copied && may_overlap(record, own, is_same_block);
             if may_overlap(false) && !is_polling {
                 continue;
             }
@@ -239,8 +270,9 @@ impl<const GLOBAL: bool> Comparison<'_, '_, GLOBAL> {
         /// The instructions whose stores have been found to differ even so.
         static DIFFERING: LazyLock<Mutex<FxHashSet<u64>>> = LazyLock::new(Mutex::default);
 
-        let is_pending = !GLOBAL && record.stamp() == u64::from(PENDING);
-        let Some(data) = self.data.as_mut().filter(|_| !is_pending) else { return false };
+        let Some(data) = self.data.as_mut().filter(|_| !Self::is_pending(record)) else {
+            return false;
+        };
         if data.changes_nothing(own.lane()) {
             return true;
         }
@@ -274,7 +306,7 @@ impl<const GLOBAL: bool> Comparison<'_, '_, GLOBAL> {
                 (Kind::StreamRace, "a kernel and its programmatic dependent, which meet")
             }
             false => (Kind::StreamRace, "two kernels, which meet"),
-            true if !GLOBAL && record.stamp() == u64::from(PENDING) => {
+            true if Self::is_pending(record) => {
                 (Kind::SharedRace, "an access and a copy that has not been waited for,")
             }
             true => (if GLOBAL { Kind::GlobalRace } else { Kind::SharedRace }, "two accesses"),

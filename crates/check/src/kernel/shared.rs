@@ -7,6 +7,7 @@ use sass::lanes::LANES;
 
 use super::Launch;
 use super::clocks::MBARRIER_BYTES;
+use super::deferred::Deferred;
 use super::undefined::Mapped;
 use crate::memory::{Cells, Record, State, States, Strength};
 
@@ -16,6 +17,7 @@ pub const SHARED_OFFSETS: u64 = 1 << SHARED_OFFSET_BITS;
 /// The cells and states of a cluster's shared memory, block after block.
 pub struct Shared {
     pub cells: Cells,
+    pub deferred: Option<Deferred>,
     states: Option<States>,
     block_bytes: u64,
     bytes: u64,
@@ -33,6 +35,7 @@ impl Shared {
         let reserved = launch.shared[1].start..launch.shared[1].end.min(block_bytes);
         Self {
             cells: Cells::new(bytes),
+            deferred: (grid.cluster_blocks() == 1).then(|| Deferred::new(bytes)),
             states: None,
             block_bytes,
             bytes,
@@ -42,6 +45,7 @@ impl Shared {
     }
 
     pub fn start(&mut self) {
+        self.deferred.iter_mut().for_each(|deferred| deferred.pass_barrier(std::iter::empty()));
         if std::mem::take(&mut self.is_written) {
             self.states.iter().for_each(|states| self.reset(states));
         }

@@ -1,5 +1,7 @@
 //! Unwritten bytes on their way through loads and stores. The interpreter follows them in registers.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 use sass::lanes::{LANES, Mask, each, has};
 use sass::{Cause, Undefined};
@@ -19,11 +21,15 @@ pub trait StateStore {
 pub struct Mapped<'a, F>(pub &'a States, pub F);
 
 impl<F: Fn(u64) -> u64> Mapped<'_, F> {
-    /// The lanes whose `BYTES` are not all defined.
     #[inline(always)]
-    pub fn doubtful<const BYTES: usize>(&self, lanes: Mask, addresses: &[u64; LANES]) -> Mask {
-        let is_doubtful = |&lane: &usize| !self.0.are_defined::<BYTES>(self.1(addresses[lane]));
-        each(lanes).filter(is_doubtful).fold(0, |all, lane| all | 1 << lane)
+    pub fn offsets(&self, addresses: &Range<u64>) -> Range<u64> {
+        let start = self.1(addresses.start);
+        start..start + (addresses.end - addresses.start)
+    }
+
+    #[inline(always)]
+    pub fn are_defined<const BYTES: usize>(&self, lanes: Mask, addresses: &[u64; LANES]) -> bool {
+        each(lanes).all(|lane| self.0.are_defined::<BYTES>(self.1(addresses[lane])))
     }
 
     #[inline(always)]

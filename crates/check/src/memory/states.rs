@@ -38,20 +38,24 @@ impl States {
         (self.0.as_mut_ptr().wrapping_add(start), end - start)
     }
 
+    #[inline(always)]
+    fn at<const N: usize>(&self, offset: u64) -> Option<*mut [u8; N]> {
+        let is_inside = offset as usize <= self.0.len().checked_sub(N)?;
+        is_inside.then(|| self.0.as_mut_ptr().wrapping_add(offset as usize).cast())
+    }
+
     /// Whether the `N` bytes at `offset` all exist, and are defined.
     #[inline(always)]
     pub fn are_defined<const N: usize>(&self, offset: u64) -> bool {
-        let (first, count) = self.locate(offset..offset.wrapping_add(N as u64));
-        // SAFETY: `locate` has checked the range, and the type's comment covers other threads.
-        count == N && unsafe { first.cast::<[u8; N]>().read() } == [State::DEFINED.0; N]
+        // SAFETY: `at` has checked the range, and the type's comment covers other threads.
+        self.at::<N>(offset).is_some_and(|states| unsafe { states.read() } == [State::DEFINED.0; N])
     }
 
     #[inline(always)]
     pub fn define<const N: usize>(&self, offset: u64) {
-        let (first, count) = self.locate(offset..offset.wrapping_add(N as u64));
-        if count == N {
+        if let Some(states) = self.at::<N>(offset) {
             // SAFETY: as in `are_defined`.
-            unsafe { first.cast::<[u8; N]>().write([State::DEFINED.0; N]) }
+            unsafe { states.write([State::DEFINED.0; N]) }
         }
     }
 
@@ -77,6 +81,7 @@ impl States {
         unsafe { to.copy_from(from, count) }
     }
 
+    #[inline(always)]
     fn each(&self, offsets: Range<u64>) -> impl Iterator<Item = State> {
         let (first, count) = self.locate(offsets);
         // SAFETY: as in `are_defined`.
@@ -88,6 +93,7 @@ impl States {
         self.each(offsets).map(|state| state.0).max().map(State).filter(|it| it.is_tainted())
     }
 
+    #[inline]
     pub fn is_all(&self, offsets: Range<u64>, wanted: State) -> bool {
         self.each(offsets).fold(0, |differences, state| differences | state.0 ^ wanted.0) == 0
     }

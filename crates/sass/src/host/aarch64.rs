@@ -28,6 +28,10 @@ impl Simd {
     pub(crate) fn specialise<R>(self, body: impl Body<R>) -> Routine<R> {
         Box::new(body)
     }
+
+    pub(crate) fn run(self, mut body: impl FnMut()) {
+        body()
+    }
 }
 
 macro_rules! with_vectors {

@@ -113,6 +113,8 @@ pub enum Kind {
         settled_by: Option<(Pred, bool)>,
     },
     Memory(MemoryOperation),
+    /// Each lane copies from global to shared memory: the read, and the write.
+    Copy(Box<[MemoryOperation; 2]>),
     /// Its operands decide where lanes go.
     Control,
     Other,
@@ -184,7 +186,7 @@ impl Dataflow {
             Kind::Pure { .. } | Kind::Comparison { .. } => !converges,
             Kind::Control => !matches!(inst.opcode, EXIT | BAR | WARPSYNC),
             Kind::Other => matches!(inst.opcode, S2R | S2UR | CS2R | LDC | ULDC | LDCU),
-            Kind::Memory(_) => false,
+            Kind::Memory(_) | Kind::Copy(_) => false,
         } && !writes.contains(&Slot::STACK_POINTER);
         let opcode = inst.opcode;
         Self { opcode, kind, guard, addressing, reads, writes, named, is_quiet, converges }
@@ -215,6 +217,7 @@ impl Kind {
             }
             BRA | BRX | BRXU | JMP | JMX | JMXU | CALL | RET | EXIT | BREAK | BSSY | BSYNC
             | BAR | WARPSYNC => Self::Control,
+            LDGSTS => MemoryOperation::of_copy(inst).map_or(Self::Other, Self::Copy),
             _ => MemoryOperation::of(inst).map_or(Self::Other, Self::Memory),
         }
     }
@@ -224,7 +227,35 @@ fn sources(inst: &Inst) -> impl Iterator<Item = &Operand> {
     inst.operands.iter().filter(|operand| !operand.is_written)
 }
 
+fn addresses(inst: &Inst) -> impl Iterator<Item = inst::Address> {
+    inst.operands.iter().filter_map(|operand| match operand.value {
+        Value::Address(address) => Some(address),
+        _ => None,
+    })
+}
+
 impl MemoryOperation {
+    fn of_copy(inst: &Inst) -> Option<Box<[Self; 2]>> {
+        let wide = [("64", 8), ("128", 16)].into_iter().find(|(name, _)| inst.has(name));
+        let side = |via, listed: inst::Address, (access, update), condition| Self {
+            access,
+            update,
+            bytes: wide.map_or(size_of::<u32>() as u32, |(_, bytes)| bytes),
+            is_signed: false,
+            address: Address::new(via, listed.base.into(), &listed),
+            scale: listed.scale,
+            condition,
+            data: Vec::new(),
+            result: Vec::new(),
+        };
+        let (to, from) = (addresses(inst).next()?, addresses(inst).nth(1)?);
+        let condition = sources(inst).find_map(Pred::of).unwrap_or(Pred::TRUE);
+        Some(Box::new([
+            side(Via::Global, from, (Access::Read, Update::None), condition),
+            side(Via::Shared, to, (Access::Write, Update::Replace), Pred::TRUE),
+        ]))
+    }
+
     /// `None` for any other instruction, and for those that the port reports piece by piece.
     fn of(inst: &Inst) -> Option<Self> {
         let via = match inst.opcode {
@@ -242,10 +273,7 @@ impl MemoryOperation {
             _ if inst.has("CAS") || inst.has("CAST") => (Access::Atomic, Update::CompareAndSwap),
             _ => (Access::Atomic, Update::Combine),
         };
-        let listed = inst.operands.iter().find_map(|operand| match operand.value {
-            Value::Address(address) => Some(address),
-            _ => None,
-        })?;
+        let listed = addresses(inst).next()?;
         let register = |is_written| {
             inst.operands.iter().find_map(|operand| match operand.value {
                 Value::Register(register) if operand.is_written == is_written => Some(register),

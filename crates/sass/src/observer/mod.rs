@@ -6,12 +6,15 @@ mod dataflow;
 mod step;
 mod undefined;
 
+use std::ops::Range;
+
+use self::dataflow::MemoryOperation;
 pub(crate) use self::dataflow::{Dataflow, SlotSet};
 pub(crate) use self::step::step;
 pub(crate) use self::undefined::UndefinedRegisters;
 use crate::fault::Space;
 use crate::inst::{MemoryOrder, Opcode, Scope};
-use crate::lanes::{LANES, Mask, each};
+use crate::lanes::{ALL, LANES, Mask, each, has, mask_of, per_lane};
 use crate::memory::Access;
 
 /// Sees a cluster's events in the order in which they happen.
@@ -32,6 +35,11 @@ pub trait Observer {
     /// Precedes a store or an atomic, whose addresses have therefore not been checked.
     fn storing(&mut self, origin: &Origin, access: &WarpAccess, _: &mut dyn StoredData) {
         access.events().for_each(|event| self.observe(origin, event));
+    }
+
+    /// Follows a copy that each lane makes from global to shared memory. A lane that reads nothing writes zeros.
+    fn copied(&mut self, origin: &Origin, from: Option<&WarpAccess>, to: &WarpAccess) {
+        to.copy_events(from).for_each(|event| self.observe(origin, event));
     }
 
     /// A shuffle has read a lane that takes no part. With a cause, the result counts as undefined.
@@ -82,8 +90,14 @@ pub struct WarpAccess {
     /// Of each lane: a power of two, up to 16.
     pub bytes: u32,
     pub lanes: Mask,
-    /// As in [`Event::Access`].
+    /// As in [`Event::Access`]. A lane that takes no part has the address of the first that does.
     pub addresses: [u64; LANES],
+    /// From the first byte that a lane touches to the last.
+    pub hull: Range<u64>,
+    /// Whether all lanes take part, each just after the one before.
+    pub is_consecutive: bool,
+    /// `lanes`, less some whose two neighbours have their address.
+    pub distinct: Mask,
 }
 
 /// How what an access leaves in memory depends on what was there.
@@ -99,14 +113,65 @@ pub enum Update {
 }
 
 impl WarpAccess {
-    fn events(&self) -> impl Iterator<Item = Event> {
-        let &Self { space, access, bytes, .. } = self;
-        each(self.lanes).map(move |lane| Event::Access {
+    /// `None` if there are no lanes.
+    #[inline(always)]
+    fn new(
+        &MemoryOperation { access, update, bytes, .. }: &MemoryOperation,
+        space: Space,
+        lanes: Mask,
+        mut addresses: [u64; LANES],
+    ) -> Option<Self> {
+        let head = addresses[each(lanes).next()?];
+        let mut distinct = lanes;
+        if lanes == ALL {
+            // Lanes of one access hardly ever differ by a multiple of 4 GiB, and `hull` tells.
+            let low = per_lane(|lane| addresses[lane] as u32);
+            let starts = mask_of(|lane| low[lane] != low[lane.saturating_sub(1)]) | 1;
+            distinct = starts | starts.rotate_right(1);
+        } else {
+            addresses = per_lane(|lane| if has(lanes, lane) { addresses[lane] } else { head });
+        }
+        let (mut least, mut greatest, mut strays) = (head, head, 0);
+        for (lane, address) in (0..).zip(addresses) {
+            (least, greatest) = (least.min(address), greatest.max(address));
+            strays |= address ^ head.wrapping_add(lane << bytes.trailing_zeros());
+        }
+        if greatest - least > u32::MAX.into() {
+            distinct = lanes;
+        }
+        let (hull, is_consecutive) = (least..greatest.saturating_add(bytes.into()), strays == 0);
+        Some(Self {
             space,
             access,
-            address: self.addresses[lane],
+            update,
             bytes,
-            lane: Some(lane),
+            lanes,
+            addresses,
+            hull,
+            is_consecutive,
+            distinct,
+        })
+    }
+
+    #[inline]
+    pub fn is_aligned(&self) -> bool {
+        self.addresses.iter().fold(0, |all, address| all | address) & u64::from(self.bytes - 1) == 0
+    }
+
+    fn event(&self, lane: usize) -> Event {
+        let &Self { space, access, bytes, .. } = self;
+        Event::Access { space, access, address: self.addresses[lane], bytes, lane: Some(lane) }
+    }
+
+    fn events(&self) -> impl Iterator<Item = Event> {
+        each(self.lanes).map(|lane| self.event(lane))
+    }
+
+    /// Each lane's write, after its read.
+    pub fn copy_events<'a>(&'a self, from: Option<&'a Self>) -> impl Iterator<Item = Event> + 'a {
+        each(self.lanes).flat_map(move |lane| {
+            let sides = from.filter(|from| has(from.lanes, lane)).into_iter().chain([self]);
+            sides.map(move |side| side.event(lane))
         })
     }
 }

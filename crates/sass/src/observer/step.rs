@@ -2,7 +2,9 @@
 
 use super::dataflow::{Dataflow, Holder, Kind, MemoryOperation, Slot};
 use super::{Decision, Event, Origin, StoredData, Undefined, WarpAccess, undefined};
+use crate::code::Page;
 use crate::fault::Space;
+use crate::host::Simd;
 use crate::inst::Opcode;
 use crate::lanes::{ALL, Mask, each, first, join, mask_of, per_lane};
 use crate::machine::{Machine, Place, Via};
@@ -14,10 +16,11 @@ use crate::warp::Warp;
 /// Unlike an instruction's own semantics, this is also called when no lane is enabled: an undefined
 /// value may have decided that.
 #[inline(always)]
-pub fn step(warp: &mut Warp, machine: &mut Machine, instruction: &Instruction, pc: u64) -> Outcome {
-    match instruction.dataflow(machine.grid.arch()) {
+pub fn step(warp: &mut Warp, machine: &mut Machine, page: &Page, pc: u64) -> Outcome {
+    let instruction = page.instruction(pc);
+    match instruction.dataflow(page.arch) {
         Some(dataflow) if !dataflow.is_quiet || warp.undefined.is_any_of(&dataflow.named) => {
-            Step { warp, machine, instruction, dataflow }.run(pc)
+            Step { warp, machine, instruction, dataflow, simd: page.simd }.run(pc)
         }
         _ if warp.registers.enabled == 0 => Ok(Flow::Next),
         _ => (instruction.semantics)(warp, machine),
@@ -29,6 +32,7 @@ struct Step<'a, 'm> {
     machine: &'a mut Machine<'m>,
     instruction: &'a Instruction,
     dataflow: &'a Dataflow,
+    simd: Simd,
 }
 
 impl Step<'_, '_> {
@@ -70,6 +74,7 @@ impl Step<'_, '_> {
         let outcome = match kind {
             Kind::Pure { .. } | Kind::Comparison { .. } => self.run_pure(),
             Kind::Memory(operation) => self.access(operation),
+            Kind::Copy(sides) => self.copy(sides),
             Kind::Control | Kind::Other => {
                 if matches!(kind, Kind::Control) {
                     self.decide(Decision::Branch, reads, lanes);
@@ -100,7 +105,7 @@ impl Step<'_, '_> {
     }
 
     fn run_pure(&mut self) -> Outcome {
-        let Self { warp, machine, instruction, dataflow } = self;
+        let Self { warp, machine, instruction, dataflow, .. } = self;
         let enabled = warp.registers.enabled;
         let absent = match dataflow.opcode == Opcode::SHFL && enabled != ALL {
             true => undefined::absent_sources(warp, machine, instruction, dataflow),
@@ -123,20 +128,45 @@ impl Step<'_, '_> {
         outcome
     }
 
+    #[inline(always)]
+    fn locate(&self, operation: &MemoryOperation, accesses: &mut [Option<WarpAccess>; 3]) {
+        let registers = &self.warp.registers;
+        let lanes = registers.enabled & registers.test(operation.condition);
+        self.simd.run(inlined!(|| locate(operation, registers, self.machine, lanes, accesses)));
+    }
+
+    fn copy(&mut self, [read, write]: &[MemoryOperation; 2]) -> Outcome {
+        let (mut from, mut to) = ([None, None, None], [None, None, None]);
+        self.locate(read, &mut from);
+        self.locate(write, &mut to);
+        let Self { warp, machine, instruction, .. } = self;
+        // The low bits of a source address count bytes that are not read. The port tells of those copies.
+        let is_whole = from[0].as_ref().is_none_or(WarpAccess::is_aligned);
+        let Some(to) = to[0].as_ref().filter(|_| is_whole) else {
+            return (instruction.semantics)(warp, machine);
+        };
+        let observer = machine.observer.take().expect("the run is observed");
+        let outcome = (instruction.semantics)(warp, machine);
+        if outcome.is_ok() {
+            observer.copied(&machine.origin, from[0].as_ref(), to);
+        }
+        machine.observer = Some(observer);
+        outcome
+    }
+
     /// The port sees no observer meanwhile, so it takes its fast paths and reports nothing itself.
     fn access(&mut self, operation: &MemoryOperation) -> Outcome {
-        let Self { warp, machine, instruction, dataflow } = self;
-        let (origin, enabled) = (machine.origin, warp.registers.enabled);
-        let lanes = enabled & warp.registers.test(operation.condition);
         let mut accesses = [None, None, None];
-        locate(operation, &warp.registers, machine, lanes, &mut accesses);
+        self.locate(operation, &mut accesses);
+        let Self { warp, machine, instruction, dataflow, .. } = self;
+        let (origin, enabled) = (machine.origin, warp.registers.enabled);
         let accesses = accesses.iter().flatten();
         for access in accesses.clone().filter(|access| access.space == Space::Local) {
             check_stack(warp, machine, access);
         }
         let observer = machine.observer.take().expect("the run is observed");
         if operation.access != Access::Read {
-            let undefined = warp.undefined.stored(&operation.data, lanes);
+            let undefined = warp.undefined.stored(&operation.data, enabled);
             for access in accesses.clone() {
                 let (registers, undefined) = (&warp.registers, undefined.as_deref());
                 let mut data = Data { operation, access, registers, machine, undefined };
@@ -173,13 +203,12 @@ fn locate(
     lanes: Mask,
     accesses: &mut [Option<WarpAccess>; 3],
 ) {
-    let &MemoryOperation { access, update, bytes, address, scale, .. } = operation;
+    let &MemoryOperation { address, scale, .. } = operation;
     let (low, high) = (registers.row(address.low), registers.row(address.high));
     let offset = registers.pair(address.uniform, 0).wrapping_add_signed(address.offset);
     let sums = per_lane(|l| join(low[l].wrapping_mul(scale), high[l]).wrapping_add(offset));
-    let within = |space, lanes: Mask, addresses| {
-        (lanes != 0).then_some(WarpAccess { space, access, update, bytes, lanes, addresses })
-    };
+    let within =
+        inlined!(|space, lanes, addresses| WarpAccess::new(operation, space, lanes, addresses));
     match address.via {
         Via::Global => accesses[0] = within(Space::Global, lanes, sums),
         Via::Local => {

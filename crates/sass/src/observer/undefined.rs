@@ -69,7 +69,12 @@ impl UndefinedRegisters {
     }
 
     /// Those of `lanes` in which one of `slots` is undefined, and why.
+    #[inline(always)]
     pub(super) fn find(&self, slots: &[Slot], lanes: Mask) -> Option<(Mask, Cause)> {
+        slots.iter().any(|&slot| self.slots.has(slot)).then(|| self.find_lanes(slots, lanes))?
+    }
+
+    fn find_lanes(&self, slots: &[Slot], lanes: Mask) -> Option<(Mask, Cause)> {
         let states = slots.iter().filter_map(|&slot| self.get(slot));
         let found = states.map(|state| (lanes & mask_of(|l| state.bits[l] != 0), state.cause));
         found.filter(|&(lanes, _)| lanes != 0).reduce(|all, (more, _)| (all.0 | more, all.1))
@@ -93,6 +98,7 @@ impl UndefinedRegisters {
         }
     }
 
+    #[inline(always)]
     pub(super) fn define(&mut self, slots: &[Slot], lanes: Mask) {
         for &slot in slots {
             if self.slots.has(slot) {

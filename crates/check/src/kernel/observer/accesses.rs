@@ -6,19 +6,16 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use check_abi::MemoryKind;
 use check_log::Kind;
-use sass::inst::Opcode;
-use sass::lanes::{ALL, LANES, Mask, each, first, has, mask_of};
+use sass::lanes::{LANES, Mask, each, first, has, mask_of};
 use sass::{Access, MemoryOrder, Origin, Scope, Space, StoredData, Undefined, Update, WarpAccess};
 
 use super::{Scratch, Watcher, noun, verb};
 use crate::checker;
 use crate::kernel::Launch;
-use crate::kernel::copies::PENDING;
-use crate::kernel::races::Comparison;
 use crate::kernel::releases::Node;
 use crate::kernel::shared::SHARED_OFFSETS;
 use crate::kernel::undefined::{self, Lanes, Mapped};
-use crate::memory::{Block, Cells, Found, Record, Strength, UndefinedRead};
+use crate::memory::{Block, Found, State, Strength, UndefinedRead};
 use crate::report::{Report, Thread};
 
 const WORD_BYTES: u64 = 4;
@@ -28,7 +25,7 @@ const INSTRUCTION_BYTES: u64 = sass::inst::INSTRUCTION_BYTES;
 #[derive(Clone, Copy, Default)]
 pub struct Site {
     pc: u64,
-    number: u16,
+    pub number: u16,
     pub region: u32,
 }
 
@@ -40,14 +37,11 @@ impl Site {
     }
 }
 
-/// From the first byte that some lanes touch to the last.
-#[inline(always)]
-fn hull(lanes: Mask, addresses: &[u64; LANES], bytes: u32) -> Range<u64> {
+/// From the first byte that some lanes of an access touch to the last.
+fn hull(lanes: Mask, &WarpAccess { ref addresses, bytes, .. }: &WarpAccess) -> Range<u64> {
     let (mut low, mut high) = (u64::MAX, 0);
-    let mut include = |address: u64| (low, high) = (low.min(address), high.max(address));
-    match lanes {
-        ALL => addresses.iter().copied().for_each(include),
-        _ => each(lanes).for_each(|lane| include(addresses[lane])),
+    for lane in each(lanes) {
+        (low, high) = (low.min(addresses[lane]), high.max(addresses[lane]));
     }
     low..high.saturating_add(bytes.into())
 }
@@ -89,20 +83,57 @@ macro_rules! by_width {
         }
     };
 }
+pub(super) use by_width;
 
 /// Some lanes of an access that lie in one block, or in shared memory.
-struct Part<'a> {
-    agent: usize,
-    origin: &'a Origin,
-    access: &'a WarpAccess,
-    lanes: Mask,
+pub(super) struct Part<'a> {
+    pub agent: usize,
+    pub origin: &'a Origin,
+    pub access: &'a WarpAccess,
+    pub lanes: Mask,
     /// Its place among the regions. `None` for shared memory.
-    region: Option<usize>,
+    pub region: Option<usize>,
 }
 
 impl Part<'_> {
-    fn lanes(&self, lanes: Mask) -> Lanes<'_> {
-        Lanes { lanes, addresses: &self.access.addresses, bytes: self.access.bytes.into() }
+    pub fn is_whole(&self) -> bool {
+        self.lanes == self.access.lanes
+    }
+
+    /// An access that is partly out of bounds may be anywhere.
+    pub fn shared_hull(&self) -> Range<u64> {
+        if self.is_whole() { self.access.hull.clone() } else { 0..SHARED_OFFSETS }
+    }
+
+    /// Enough of its lanes to reach each byte that it does, and by two lanes if two do.
+    pub fn distinct_lanes(&self) -> Mask {
+        if self.is_whole() { self.access.distinct } else { self.lanes }
+    }
+
+    #[inline(always)]
+    fn is_defined(&self, states: Mapped<'_, impl Fn(u64) -> u64>) -> bool {
+        let WarpAccess { hull, addresses, bytes, .. } = self.access;
+        let is_dense = self.is_whole() && hull.end - hull.start <= u64::from(*bytes) * LANES as u64;
+        is_dense && states.0.is_all(states.offsets(hull), State::DEFINED)
+            || by_width!(bytes, states.are_defined(self.distinct_lanes(), addresses))
+    }
+
+    #[inline(always)]
+    fn define(&self, states: Mapped<'_, impl Fn(u64) -> u64>) {
+        match self.is_whole() && self.access.is_consecutive {
+            true => states.0.fill(states.offsets(&self.access.hull), State::DEFINED),
+            false => {
+                by_width!(self.access.bytes, states.define(self.lanes, &self.access.addresses))
+            }
+        }
+    }
+
+    fn lanes(&self) -> Lanes<'_> {
+        Lanes {
+            lanes: self.lanes,
+            addresses: &self.access.addresses,
+            bytes: self.access.bytes.into(),
+        }
     }
 }
 
@@ -130,7 +161,7 @@ impl Watcher<'_> {
         mut visit: impl FnMut(&mut Self, &Part),
     ) {
         let &WarpAccess { lanes: mut left, ref addresses, bytes, .. } = access;
-        let mut all = hull(left, addresses, bytes);
+        let mut all = access.hull.clone();
         if access.space == Space::Shared {
             let is_in_one_block = all.start / SHARED_OFFSETS == all.end / SHARED_OFFSETS;
             if !(is_in_one_block && self.launch.holds_shared(all.start, all.end - all.start)) {
@@ -158,7 +189,7 @@ impl Watcher<'_> {
                 let region = &self.scratch.regions.all[found];
                 (lanes, place) = (left & mask_of(|lane| region.holds(&range(lane))), found);
                 lanes |= 1 << lane;
-                all = hull(lanes, addresses, bytes);
+                all = hull(lanes, access);
                 self.scratch.site(self.launch, origin.pc).region = found as u32;
             }
             self.scratch.regions.all[place].touch(&all, access.access != Access::Read);
@@ -222,89 +253,22 @@ impl Watcher<'_> {
         }
     }
 
-    /// Prepares to compare an access with the cells.
-    #[inline(always)]
-    pub(super) fn comparison<'a, 'd, const GLOBAL: bool>(
-        &'a mut self,
-        (agent, origin, region): (usize, &Origin, Option<usize>),
-        (is_write, strength): (bool, Strength),
-        is_pending: bool,
-    ) -> Option<(Comparison<'a, 'd, GLOBAL>, &'a Cells, u64)> {
-        let (launch, cluster) = (self.launch, self.cluster);
-        let is_wanted = if GLOBAL { launch.wanted.cells } else { launch.wanted.shared_cells };
-        if !is_wanted {
-            return None;
-        }
-        let site = self.scratch.site(launch, origin.pc).number;
-        let Scratch { clocks, memo, regions, stamper, shared, .. } = &mut *self.scratch;
-        let block = region.and_then(|place| regions.all[place].block.as_deref());
-        let (cells, base) = if GLOBAL { block?.storage.cells() } else { (&shared.cells, 0) };
-        let epoch = if is_pending { PENDING } else { clocks.warps[agent].use_epoch() };
-        let stamp = if GLOBAL { stamper.stamp(&launch.kernel, epoch) } else { epoch.into() };
-        let comparison = Comparison {
-            launch,
-            clocks,
-            memo,
-            cluster,
-            block,
-            record: Record::new(stamp, agent, site, is_write, strength),
-            is_of_whole_warp: false,
-            is_recorded: true,
-            has_result: strength >= Strength::Gpu
-                && !matches!(origin.opcode, Opcode::RED | Opcode::REDG | Opcode::ST | Opcode::STG),
-            data: None,
-            has_met_flag: false,
-        };
-        Some((comparison, cells, base))
-    }
-
-    /// Whether it has read a flag in shared memory.
-    #[inline(always)]
-    fn check_races(
-        &mut self,
-        part: &Part,
-        strength: Strength,
-        data: Option<&mut dyn StoredData>,
-    ) -> bool {
-        let &Part { agent, origin, access, lanes, region } = part;
-        let (whose, what) = ((agent, origin, region), (access.access != Access::Read, strength));
-        let lanes = (lanes, &access.addresses);
-        if region.is_some() {
-            if let Some((mut global, cells, base)) = self.comparison::<true>(whose, what, false) {
-                global.data = data;
-                by_width!(access.bytes, global.check_lanes(cells, lanes, |address| address - base));
-            }
-            return false;
-        }
-        let offset_of = self.scratch.shared.offset_of();
-        self.comparison::<false>(whose, what, false).is_some_and(|(mut shared, cells, _)| {
-            shared.data = data;
-            by_width!(access.bytes, shared.check_lanes(cells, lanes, offset_of));
-            shared.has_met_flag
-        })
-    }
-
     /// What is undefined in the bytes that a part reads.
     #[inline(always)]
     fn find_undefined(&mut self, part: &Part) -> Option<Box<Undefined>> {
-        let (&Part { access, lanes, region, .. }, scratch) = (part, &mut *self.scratch);
-        let doubtful = match region {
-            _ if !self.launch.wanted.states => 0,
-            None => {
-                let states = scratch.shared.states(false);
-                by_width!(access.bytes, states.doubtful(lanes, &access.addresses))
-            }
-            Some(_) => {
-                let block = scratch.block(region).filter(|block| !block.is_all_defined())?;
-                let states = mapped(block)?;
-                by_width!(access.bytes, states.doubtful(lanes, &access.addresses))
+        let is_defined = match part.region {
+            _ if !self.launch.wanted.states => true,
+            None => part.is_defined(self.scratch.shared.states(false)),
+            region => {
+                let block = self.scratch.block(region).filter(|block| !block.is_all_defined())?;
+                part.is_defined(mapped(block)?)
             }
         };
-        if doubtful == 0 { None } else { self.load_undefined(part, doubtful) }
+        if is_defined { None } else { self.load_undefined(part) }
     }
 
     #[cold]
-    fn load_undefined(&mut self, part: &Part, lanes: Mask) -> Option<Box<Undefined>> {
+    fn load_undefined(&mut self, part: &Part) -> Option<Box<Undefined>> {
         let (origin, block) = (part.origin, self.scratch.block(part.region).cloned());
         if block.is_some() && self.launch.may_poll.load(Relaxed) {
             // The kernel may have seen the flag that follows a copy.
@@ -330,14 +294,11 @@ impl Watcher<'_> {
         let Scratch { causes, shared, .. } = &mut *self.scratch;
         match &block {
             Some(block) => {
-                undefined::load(&mapped(block)?, part.lanes(lanes), (causes, origin.pc), describe)
+                undefined::load(&mapped(block)?, part.lanes(), (causes, origin.pc), describe)
             }
-            None => undefined::load(
-                &shared.states(false),
-                part.lanes(lanes),
-                (causes, origin.pc),
-                describe,
-            ),
+            None => {
+                undefined::load(&shared.states(false), part.lanes(), (causes, origin.pc), describe)
+            }
         }
     }
 
@@ -423,7 +384,7 @@ impl Watcher<'_> {
             return;
         }
         // A misaligned access faults, and is reported as that.
-        if each(lanes).fold(0, |all, lane| all | addresses[lane]) & u64::from(bytes - 1) != 0 {
+        if !access.is_aligned() {
             return;
         }
         let (warp, is_global) = (&mut self.scratch.clocks.warps[agent], space == Space::Global);
@@ -458,10 +419,19 @@ impl Watcher<'_> {
         self.report_complaints();
     }
 
+    /// An asynchronous copy writes defined bytes to shared memory.
+    pub(super) fn store_copy(&mut self, agent: usize, origin: &Origin, access: &WarpAccess) {
+        self.scratch.has_advanced = true;
+        self.each_part((agent, origin, access), |this, part| {
+            this.check_copy(part);
+            this.mark_stored(part, None);
+        });
+    }
+
     /// Gives the bytes that a part writes their new states.
     #[inline(always)]
     fn mark_stored(&mut self, part: &Part, stored: Option<&Undefined>) {
-        let &Part { access, lanes, region, .. } = part;
+        let &Part { access, region, .. } = part;
         let combined;
         let stored = match access.update {
             Update::Replace => stored,
@@ -474,14 +444,11 @@ impl Watcher<'_> {
         match (stored, region) {
             (Some(stored), _) => self.store_undefined(part, stored),
             _ if !self.launch.wanted.states => {}
-            (None, None) => {
-                let states = self.scratch.shared.states(true);
-                by_width!(access.bytes, states.define(lanes, &access.addresses))
-            }
+            (None, None) => part.define(self.scratch.shared.states(true)),
             (None, Some(_)) => {
                 let block = self.scratch.block(region).filter(|block| !block.is_all_defined());
                 if let Some(states) = block.and_then(|block| mapped(block)) {
-                    by_width!(access.bytes, states.define(lanes, &access.addresses))
+                    part.define(states)
                 }
             }
         }
@@ -489,7 +456,7 @@ impl Watcher<'_> {
 
     #[cold]
     fn store_undefined(&mut self, part: &Part, stored: &Undefined) {
-        let (block, lanes) = (self.scratch.block(part.region).cloned(), part.lanes(part.lanes));
+        let (block, lanes) = (self.scratch.block(part.region).cloned(), part.lanes());
         let Scratch { causes, shared, .. } = &mut *self.scratch;
         match (&block, part.region) {
             (_, None) => undefined::store(&mut shared.states(true), lanes, Some(stored), causes),
@@ -518,6 +485,7 @@ fn widened(strength: Strength) -> Strength {
     if strength == Strength::Block { Strength::Gpu } else { strength }
 }
 
+#[inline(always)]
 pub(super) fn mapped(block: &Block) -> Option<Mapped<'_, impl Fn(u64) -> u64>> {
     let base = block.identity.addresses.start;
     Some(Mapped(block.states()?, move |address| address - base))

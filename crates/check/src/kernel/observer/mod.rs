@@ -1,6 +1,7 @@
 //! Watches one cluster run, and hands each of the interpreter's events to the part that checks it.
 
 mod accesses;
+mod comparing;
 mod pieces;
 
 use std::sync::Arc;
@@ -158,7 +159,7 @@ fn noun(access: Access) -> &'static str {
 
 impl Watcher<'_> {
     /// The agent that an event comes from.
-    #[inline]
+    #[inline(always)]
     fn resume(&mut self, origin: &Origin) -> usize {
         let agent = origin.rank as usize * self.scratch.clocks.block_warps + origin.warp as usize;
         self.scratch.clocks.resume(agent, &self.launch.releases);
@@ -257,6 +258,10 @@ impl Watcher<'_> {
     }
 
     fn synchronise(&mut self, agent: usize, origin: &Origin, event: Event) {
+        if matches!(event, Event::MbarrierSignalled { .. }) {
+            self.record_deferred();
+            self.scratch.shared.deferred = None;
+        }
         let (Scratch { clocks, copies, divergence, shared, .. }, releases) =
             (&mut *self.scratch, &self.launch.releases);
         match event {
@@ -284,6 +289,11 @@ impl Watcher<'_> {
             Event::BarrierOpened { barrier, warps } => {
                 divergence.open(origin.rank as usize, warps);
                 clocks.open(origin.rank as usize, barrier as usize, warps, releases);
+                if let Some(deferred) = &mut shared.deferred
+                    && divergence.are_all(warps)
+                {
+                    deferred.pass_barrier(copies.pending_writes());
+                }
             }
             Event::ClusterArrive => clocks.arrive_at_cluster(agent, releases),
             Event::ClusterWait => clocks.wait_for_cluster(agent),
@@ -378,6 +388,15 @@ impl Observer for Watcher<'_> {
     fn storing(&mut self, origin: &Origin, access: &WarpAccess, data: &mut dyn StoredData) {
         let agent = self.resume(origin);
         self.store(agent, origin, access, data);
+    }
+
+    fn copied(&mut self, origin: &Origin, from: Option<&WarpAccess>, to: &WarpAccess) {
+        let agent = self.resume(origin);
+        // Unwritten bytes are carried over one by one.
+        match from.and_then(|from| self.load(agent, origin, from)) {
+            Some(_) => to.copy_events(from).for_each(|event| self.observe(origin, event)),
+            None => self.store_copy(agent, origin, to),
+        }
     }
 
     fn shuffled_from_absent(&mut self, origin: &Origin) -> Option<Cause> {

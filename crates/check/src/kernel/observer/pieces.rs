@@ -87,6 +87,9 @@ impl Watcher<'_> {
                 let offsets = start..start + (range.end - range.start);
                 // What a matrix product reads is checked, but stays unrecorded: one warp waits for four.
                 let is_recorded = is_write || is_copy || !is_asynchronous;
+                if is_write {
+                    self.prepare_shared_write(&offsets);
+                }
                 let compared = self.comparison::<false>(
                     (agent, origin, None),
                     what,
@@ -126,7 +129,7 @@ fn carry(
     is_write: bool,
     carried: &mut Vec<State>,
 ) {
-    let offsets = states.1(range.start)..states.1(range.start) + (range.end - range.start);
+    let offsets = states.offsets(&range);
     if is_write {
         states.0.fill(offsets, State::DEFINED);
         range.zip(carried.drain(..)).for_each(|(address, state)| states.set(0, address, state));

@@ -63,6 +63,27 @@ impl Simd {
         if self.0 == Level::Baseline { Box::new(body) } else { self.for_avx2(body) }
     }
 
+    /// Runs `body`, which must be `#[inline(always)]`, as compiled for these instructions.
+    #[inline(always)]
+    pub(crate) fn run(self, mut body: impl FnMut()) {
+        #[target_feature(enable = "avx2")]
+        fn with_avx2(mut body: impl FnMut()) {
+            body()
+        }
+        #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
+        fn with_avx512(mut body: impl FnMut()) {
+            body()
+        }
+        // SAFETY: as in `for_avx2`.
+        unsafe {
+            match self.0 {
+                Level::Baseline => body(),
+                Level::Avx2 => with_avx2(body),
+                Level::Avx512 => with_avx512(body),
+            }
+        }
+    }
+
     pub(crate) fn for_baseline<R>(body: impl Body<R>) -> Routine<R> {
         Box::new(body)
     }
