@@ -112,6 +112,15 @@ class Trace(InFolder):
             if end["s"]["cat"] != "api":
                 self.assertLess(end["s"]["ts"] + end["s"]["dur"], end["f"]["ts"] + 0.01)
 
+    def test_a_summary_counts_kernels_and_calls_and_keeps_the_status(self):
+        twice = '"$0"; "$0"; exit 3'
+        done = run(*TRACE, "--summary", "--", "sh", "-c", twice, self.pipeline, status=3)
+        self.assertEqual(done.stdout, self.expected * 2)
+        rows = (row.split(maxsplit=5) for row in done.stderr.splitlines() if "%" in row)
+        counts = {name: int(count) for _, _, count, _, _, name in rows}
+        self.assertEqual(counts[SQUARE], 6)
+        self.assertEqual(counts["cuInit"], 2)
+
     def test_processes_share_the_file(self):
         _, events = self.record("sh", "-c", '"$0" & "$0"; wait', self.pipeline)
         kernels = [event["pid"] for event in events if event.get("cat") == "kernel"]

@@ -101,13 +101,7 @@ fn mismatches(checks: &[Check]) -> Vec<String> {
     let include = Path::new(&toolkit).join("include");
     let mut compiler = Command::new("c++");
     let fetch = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/fetch-headers");
-    compiler.args([
-        "-std=c++17",
-        "-w",
-        "-I",
-        run(&mut Command::new(fetch).arg("api")).trim_end(),
-        "-I",
-    ]);
+    compiler.args(["-std=c++17", "-w", "-I", run(Command::new(fetch).arg("api")).trim_end(), "-I"]);
     run(compiler.arg(include).arg(source).arg("-o").arg(&program));
 
     let printed = run(&mut Command::new(program));
