@@ -118,8 +118,7 @@ class Trace(InFolder):
         self.assertEqual(done.stdout, self.expected * 2)
         rows = (row.split(maxsplit=5) for row in done.stderr.splitlines() if "%" in row)
         counts = {name: int(count) for _, _, count, _, _, name in rows}
-        self.assertEqual(counts[SQUARE], 6)
-        self.assertEqual(counts["cuInit"], 2)
+        self.assertEqual((counts[SQUARE], counts["cuLaunchKernel"]), (6, 6))
 
     def test_processes_share_the_file(self):
         _, events = self.record("sh", "-c", '"$0" & "$0"; wait', self.pipeline)
@@ -183,7 +182,7 @@ class Trace(InFolder):
         [line] = run(
             self.folder / "cuda-gdb", "-c", '"$@"; true', "-", *command
         ).stderr.splitlines()
-        self.assertRegex(line, "cuda-gdb .* unkind mode")
+        self.assertRegex(line, "cuda-gdb .* `ferrule check`")
 
     def test_a_program_without_cuda_leaves_an_empty_timeline(self):
         self.assertEqual(self.record("true")[1], [])

@@ -153,7 +153,11 @@ impl fmt::Display for Frame {
                 write!(f, "{}:{line} in {}", Plain(file), Plain(&crate::brief_name(name)))
             }
             (None, Some((file, line))) => write!(f, "{}:{line}", Plain(file)),
-            (name, None) => Plain(name.unwrap_or("?")).fmt(f),
+            (Some(name), None) => {
+                let (name, offset) = name.split_at(name.rfind("+0x").unwrap_or(name.len()));
+                write!(f, "{}{}", Plain(&crate::brief_name(name)), Plain(offset))
+            }
+            (None, None) => f.write_char('?'),
         }
     }
 }

@@ -8,7 +8,7 @@ import pytest
 
 from .._setup import FerruleError, run_command
 from .relay import Relay, Successor
-from .watch import CHECK_VARIABLES, Watch
+from .watch import Watch
 
 # Set once pytest has started again, to the options that it did so for. Its workers inherit that.
 _STARTED = "FERRULE_PYTEST"
@@ -54,6 +54,12 @@ def _start_again(chip: str | None, checks: bool, settings: str) -> None:
         command = run_command("soft" if checks else None, chip)
     except FerruleError as error:
         raise pytest.UsageError(error) from error
-    environment = {**(CHECK_VARIABLES if checks else {}), **os.environ, _STARTED: settings}
+    environment = {**(_check_variables() if checks else {}), **os.environ, _STARTED: settings}
     sys.stdout.flush()
     os.execve(command[0], [*command, sys.executable, *sys.orig_argv[1:]], environment)
+
+
+def _check_variables() -> dict[str, str]:
+    """Those of `ferrule check`. With this allocator, PyTorch's tensors are told apart."""
+    allocator = {"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"}
+    return {"SOFTGPU_CHECK": "all", **({} if "PYTORCH_ALLOC_CONF" in os.environ else allocator)}

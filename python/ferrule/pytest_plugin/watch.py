@@ -10,7 +10,6 @@ import pytest
 
 from .._driver import synchronize_all
 
-CHECK_VARIABLES = {"SOFTGPU_CHECK": "all"}
 # The errors after which a context takes no more work: those of hardware, and those of kernels.
 _STICKY = {214, 220, 226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721}
 
