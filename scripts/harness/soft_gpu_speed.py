@@ -37,7 +37,8 @@ class Setup:
     variables: tuple[tuple[str, str], ...] = ()
 
     def run(self, command: Sequence[str | Path]) -> process.Outcome:
-        launcher = self.bed.launcher(Driver.FERRULE) if self.device == "cuda" else []
+        # A program that is linked with a driver needs one to start, even for the CPU.
+        launcher = self.bed.launcher(Driver.FERRULE)
         variables = {**self.bed.environment(), "SOFTGPU_THREADS": str(self.threads)}
         variables.update(self.variables)
         outcome = process.run([*launcher, *command], timeout=TIME_LIMIT, env=variables)
