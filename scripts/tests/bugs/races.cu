@@ -243,6 +243,19 @@ KERNEL last_block(int *parts, unsigned *count, int *total)
 }
 CASE(last_block) { last_block<BUG><<<64, 64>>>(zeros(64), zeros<unsigned>(1), zeros(1)); }
 
+// Only the block with the last ticket knows that all others have drawn theirs.
+KERNEL ticket_reset(unsigned *count)
+{
+    __shared__ unsigned ticket;
+    __threadfence();
+    if (THREAD == 0)
+        ticket = atomicInc(count, gridDim.x); // ticket_reset: global-race
+    __syncthreads();
+    if (THREAD == 32 && ticket == (BUG ? 0 : gridDim.x - 1))
+        *count = 0; // ticket_reset: global-race
+}
+CASE(ticket_reset) { ticket_reset<BUG><<<64, 64>>>(zeros<unsigned>(1)); }
+
 KERNEL narrow_fence(int *data, volatile int *flag)
 {
     if (BLOCK == 0) {

@@ -61,6 +61,8 @@ pub struct Warp {
     last_acquired: Node,
     /// The last node for its reads, and the epoch and the node that it had heard of then.
     reads: (Node, (u32, Node)),
+    /// The fence and the word of the last flag that it has set. Repeats make no new node.
+    last_flag: (Node, u64),
     /// The last whose phase it has seen complete.
     pub last_mbarrier: u32,
     cluster_arrivals: usize,
@@ -294,6 +296,18 @@ impl Clocks {
             *node = releases.fence(Covered::Reads { cluster }, &clock.epochs, clock.acquired);
         }
         releases.release([word].into_iter(), *node);
+    }
+
+    /// One thread sets a flag in global memory after a fence. Whoever reads it follows that write too.
+    pub fn release_flag(&mut self, agent: usize, cluster: u64, word: u64, releases: &Releases) {
+        let warp = &mut self.warps[agent];
+        let now = (warp.clock.fenced, word);
+        if now.0 != Node::NONE && std::mem::replace(&mut warp.last_flag, now) != now {
+            let mut epochs = vec![0; warp.clock.epochs.len()];
+            epochs[agent] = warp.epoch;
+            let node = releases.fence(Covered::Flag { cluster, word }, &epochs, Node::NONE);
+            releases.release([word].into_iter(), node);
+        }
     }
 
     /// A strong read of some words. The fence that should follow is not insisted on: compiled code shows an

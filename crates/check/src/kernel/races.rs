@@ -12,10 +12,10 @@ use sass::lanes::{Mask, each};
 
 use super::clocks::Clocks;
 use super::copies::PENDING;
-use super::releases::Knowledge;
+use super::releases::{Covered, Knowledge};
 use super::stamps::{Resolver, SAME_RUN};
 use super::{Kernel, Launch};
-use crate::memory::{Block, Cell, Cells, Record, Strength};
+use crate::memory::{Block, Cell, Cells, Record, Strength, WORD_BYTES};
 use crate::order::Moment;
 use crate::report::{Report, Thread};
 
@@ -177,7 +177,7 @@ impl<'a, const GLOBAL: bool> Comparison<'a, '_, GLOBAL> {
             if may_overlap(false) && !is_polling {
                 continue;
             }
-            let Some(rival) = self.rival(record, own) else { continue };
+            let Some(rival) = self.rival(record, own, address) else { continue };
             let is_same_launch = Arc::ptr_eq(&rival.kernel, &self.launch.kernel);
             let is_same_cluster = is_same_launch && rival.cluster == self.cluster;
             let block_of = |record: Record| record.agent() / self.launch.kernel.block_warps();
@@ -217,7 +217,7 @@ impl<'a, const GLOBAL: bool> Comparison<'a, '_, GLOBAL> {
     }
 
     /// `None` if `record` precedes the access at hand.
-    fn rival(&mut self, record: Record, own: Record) -> Option<Rival> {
+    fn rival(&mut self, record: Record, own: Record, address: u64) -> Option<Rival> {
         let (launch, warp) = (self.launch, &self.clocks.warps[own.agent()]);
         let (cluster, epoch) = if GLOBAL {
             if record < launch.floor {
@@ -251,13 +251,18 @@ impl<'a, const GLOBAL: bool> Comparison<'a, '_, GLOBAL> {
                         || self.is_of_whole_warp
                         || warp.lane_follows(own.lane(), lane, epoch)));
         let (knowledge, acquired) = (&mut self.memo.knowledge, warp.clock.acquired);
+        let narrower = match record.is_write() {
+            false => Some(Covered::Reads { cluster }),
+            true => (record.strength() >= Strength::Gpu)
+                .then_some(Covered::Flag { cluster, word: address / WORD_BYTES }),
+        };
         let is_ordered = epoch != PENDING
             && (is_ordered_here
                 || knowledge.reaches(
                     &launch.releases,
                     acquired,
                     (cluster, agent, epoch),
-                    record.is_write(),
+                    narrower,
                 ));
         (!is_ordered).then(|| Rival { kernel: launch.kernel.clone(), cluster })
     }
@@ -316,7 +321,8 @@ impl<'a, const GLOBAL: bool> Comparison<'a, '_, GLOBAL> {
             None => format!("at byte {} of shared memory", self.launch.shared_offset(address)),
         };
         let side = |record: Record, thread: Thread| match (record.is_write(), record.strength()) {
-            (false, _) => ("read", thread),
+            (false, Strength::Weak) => ("read", thread),
+            (false, _) => ("read atomically or as volatile", thread),
             (true, strength) if strength < Strength::Block => ("written", thread),
             (true, Strength::Block) if GLOBAL => {
                 ("written, atomically for its block only,", thread)
@@ -328,7 +334,7 @@ impl<'a, const GLOBAL: bool> Comparison<'a, '_, GLOBAL> {
             side(record, rival.kernel.thread_in(rival.cluster, record)),
         ];
         // Whichever came first this time, the report is the same: a read, or else the later instruction.
-        let is_read = |(verb, _): &(&str, Thread)| *verb == "read";
+        let is_read = |(verb, _): &(&str, Thread)| verb.starts_with("read");
         sides_of_race.sort_by_key(|it| (!is_read(it), std::cmp::Reverse(it.1.pc)));
         let report = Report::new(kind, format!("nothing orders {sides} {place}"));
         let report = sides_of_race.into_iter().fold(report, |all, (verb, it)| all.party(verb, it));

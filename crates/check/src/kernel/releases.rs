@@ -27,6 +27,12 @@ pub enum Covered {
     Reads {
         cluster: u64,
     },
+    /// The write of the flag itself, which comes after the fence. So the block that draws the last ticket
+    /// from a counter may reset it.
+    Flag {
+        cluster: u64,
+        word: u64,
+    },
 }
 
 struct Contents {
@@ -133,15 +139,16 @@ impl Knowledge {
     }
 
     /// Whether a warp that has acquired `root` follows an access in an epoch of some cluster's agent.
+    /// `narrower` also covers that access.
     pub fn reaches(
         &mut self,
         releases: &Releases,
         root: Node,
         (cluster, agent, epoch): (u64, usize, u32),
-        is_write: bool,
+        narrower: Option<Covered>,
     ) -> bool {
-        let sufficient = [Covered::All { cluster }, Covered::Reads { cluster }];
-        let sufficient = &sufficient[..if is_write { 1 } else { 2 }];
+        let all = Covered::All { cluster };
+        let sufficient = [all, narrower.unwrap_or(all)];
         let is_known = |this: &Self| {
             let mut known = sufficient.iter().filter_map(|covered| this.epochs.get(covered));
             known.any(|epochs| epochs.get(agent) >= Some(&epoch))

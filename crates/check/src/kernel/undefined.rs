@@ -7,9 +7,7 @@ use sass::lanes::{LANES, Mask, each, has};
 use sass::{Cause, Undefined};
 
 use crate::checker;
-use crate::memory::{State, States, UndefinedRead};
-
-const WORD_BYTES: u64 = 4;
+use crate::memory::{State, States, UndefinedRead, WORD_BYTES};
 
 /// Where the states of some memory are kept.
 pub trait StateStore {

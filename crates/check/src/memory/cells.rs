@@ -13,7 +13,7 @@ use zerocopy::FromZeros;
 
 /// Memory is shadowed in pieces of this size, as they are touched.
 const CHUNK_BYTES: u64 = 32 << 10;
-const WORD_BYTES: u64 = 4;
+pub const WORD_BYTES: u64 = 4;
 const HALF_BYTES: u64 = 2;
 
 /// With what else an access may overlap in time.

@@ -11,7 +11,7 @@ mod uses;
 pub use self::allocations::{Allocations, Found, View};
 pub use self::block::{Block, Identity, Storage};
 pub use self::causes::{Causes, UndefinedRead};
-pub use self::cells::{Cell, Cells, Record, Strength};
+pub use self::cells::{Cell, Cells, Record, Strength, WORD_BYTES};
 pub use self::footprint::Footprint;
 pub use self::states::{State, States};
 pub use self::uses::{Use, UseKind};

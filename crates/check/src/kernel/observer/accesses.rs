@@ -15,10 +15,9 @@ use crate::kernel::Launch;
 use crate::kernel::releases::Node;
 use crate::kernel::shared::SHARED_OFFSETS;
 use crate::kernel::undefined::{self, Lanes, Mapped};
-use crate::memory::{Block, Found, State, Strength, UndefinedRead};
+use crate::memory::{Block, Found, State, Strength, UndefinedRead, WORD_BYTES};
 use crate::report::{Report, Thread};
 
-const WORD_BYTES: u64 = 4;
 const INSTRUCTION_BYTES: u64 = sass::inst::INSTRUCTION_BYTES;
 
 /// An instruction's number in its launch's records, and the region that it last reached.
@@ -402,9 +401,12 @@ impl Watcher<'_> {
         if strength != Strength::Weak {
             self.scratch.clocks.release(agent, words(access), is_global, &self.launch.releases);
         }
-        if is_global && !is_atomic && strength >= Strength::Gpu && lanes.is_power_of_two() {
-            let word = addresses[first(lanes)] / WORD_BYTES;
-            self.scratch.clocks.release_reads(agent, self.cluster, word, &self.launch.releases);
+        if is_global && strength >= Strength::Gpu && lanes.is_power_of_two() {
+            let (word, releases) = (addresses[first(lanes)] / WORD_BYTES, &self.launch.releases);
+            self.scratch.clocks.release_flag(agent, self.cluster, word, releases);
+            if !is_atomic {
+                self.scratch.clocks.release_reads(agent, self.cluster, word, releases);
+            }
         }
         self.each_part((agent, origin, access), |this, part| {
             let is_open = |block: &Arc<Block>| block.storage.is_open_to_others();
