@@ -8,6 +8,7 @@
 //! which fails to wait reads stale data. It is then set aside from its first wait until they end.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -17,14 +18,16 @@ use check::ClusterCheck;
 use sass::{Caches, Cluster, Grid, Message, Turn};
 
 use super::scheduler::Launch;
+use super::unstarted::Unstarted;
 use crate::checking::GridCheck;
 use crate::progress::{Meter, Reading};
 use crate::space::{AddressSpace, KernelMemory};
 
 /// How long a worker runs a kernel before it steps the front end again.
 const SLICE: Duration = Duration::from_micros(500);
-/// Warp instructions between looks at the clock.
+/// The most and the fewest warp instructions between looks at the clock.
 const BUDGET: u64 = 16_000;
+const UNTIMED: u64 = 2_000;
 /// A cluster that has had this many slices in a row makes way for the others.
 const SLICES_IN_A_ROW: u32 = 32;
 
@@ -32,30 +35,25 @@ const SLICES_IN_A_ROW: u32 = 32;
 pub struct Work {
     grid: Arc<Grid>,
     space: Arc<AddressSpace>,
-    clusters: u64,
+    unstarted: Unstarted,
     max_resident: usize,
-    next_cluster: Arc<AtomicU64>,
     /// The clusters whose blocks have all allowed dependent grids to start, exited or been cancelled.
-    triggered: AtomicU64,
+    /// They are counted only if the launch has a use for that, since workers contend for the count.
+    triggered: Option<AtomicU64>,
     pub check: GridCheck,
 }
 
 impl Work {
     pub fn new(grid: Grid, space: Arc<AddressSpace>, max_resident: usize) -> Self {
-        let next_cluster = Arc::new(AtomicU64::new(0));
+        let unstarted = Unstarted::new(grid.cluster_count());
         Self {
-            clusters: grid.cluster_count(),
-            grid: Arc::new(Grid { next_cluster: Some(next_cluster.clone()), ..grid }),
+            grid: Arc::new(Grid { next_cluster: Some(unstarted.next.clone()), ..grid }),
             space,
+            unstarted,
             max_resident,
-            next_cluster,
-            triggered: AtomicU64::new(0),
+            triggered: None,
             check: GridCheck::default(),
         }
-    }
-
-    fn has_unstarted(&self) -> bool {
-        self.next_cluster.load(Relaxed) < self.clusters
     }
 }
 
@@ -102,22 +100,25 @@ pub enum Outcome {
 impl Task {
     /// Runs clusters for one slice. `spare` keeps a finished cluster's buffers for the next.
     pub fn run(&mut self, spare: &mut Option<Box<Cluster>>) -> Outcome {
-        catch_unwind(AssertUnwindSafe(|| self.run_slice(spare)))
-            .unwrap_or(Outcome::Faulted(KernelFault::Panic))
+        let mut claimed = 0..0;
+        let outcome = catch_unwind(AssertUnwindSafe(|| self.run_slice(spare, &mut claimed)));
+        self.work.unstarted.give_back(claimed);
+        outcome.unwrap_or(Outcome::Faulted(KernelFault::Panic))
     }
 
-    fn run_slice(&mut self, spare: &mut Option<Box<Cluster>>) -> Outcome {
-        let Work { grid, space, clusters, next_cluster, triggered, .. } = &*self.work;
+    fn run_slice(&mut self, spare: &mut Option<Box<Cluster>>, claimed: &mut Range<u64>) -> Outcome {
+        let Work { grid, space, unstarted, triggered, .. } = &*self.work;
         let view = KernelMemory::new(space);
         let (mut caches, start) = (Caches::new(&view, &space.code), Instant::now());
+        let (mut next_look, mut last_length) = (0, u64::MAX);
         loop {
             let resident = match &mut self.resident {
                 Some(resident) => resident,
                 empty => {
-                    let index = next_cluster.fetch_add(1, Relaxed);
-                    if index >= *clusters {
-                        return Outcome::Advanced;
+                    if claimed.is_empty() {
+                        *claimed = unstarted.claim(last_length);
                     }
+                    let Some(index) = claimed.next() else { return Outcome::Advanced };
                     let mut cluster = spare.take().unwrap_or_default();
                     cluster.start(grid, index);
                     let check = self.work.check.cluster(grid, index);
@@ -134,10 +135,12 @@ impl Task {
             let triggers = matches!(turn, Ok(Turn::Triggered | Turn::Finished))
                 && !std::mem::replace(&mut resident.has_triggered, true);
             let count = u64::from(triggers) + resident.cluster.take_cancelled();
-            let is_last_trigger =
-                count != 0 && triggered.fetch_add(count, Relaxed) + count == *clusters;
+            let is_last_trigger = triggered.as_ref().is_some_and(|triggered| {
+                count != 0 && triggered.fetch_add(count, Relaxed) + count == unstarted.total
+            });
             match turn {
                 Ok(Turn::Finished) => {
+                    last_length = resident.cluster.executed();
                     *spare = self.resident.take().map(|resident| resident.cluster)
                 }
                 Ok(Turn::Yielded | Turn::Triggered) => {}
@@ -148,8 +151,11 @@ impl Task {
             if is_last_trigger {
                 return Outcome::Triggered;
             }
-            if start.elapsed() >= SLICE {
-                return Outcome::Advanced;
+            if self.instructions >= next_look {
+                if start.elapsed() >= SLICE {
+                    return Outcome::Advanced;
+                }
+                next_look = self.instructions + UNTIMED;
             }
         }
     }
@@ -173,7 +179,7 @@ struct Running {
 
 impl Running {
     fn can_admit(&self) -> bool {
-        self.work.has_unstarted() && self.parked.len() + self.lent < self.work.max_resident
+        !self.work.unstarted.is_empty() && self.parked.len() + self.lent < self.work.max_resident
     }
 
     fn has_task(&self) -> bool {
@@ -203,7 +209,8 @@ pub struct Grids {
 }
 
 impl Grids {
-    pub fn add(&mut self, launch: Box<Launch>, work: Work) {
+    pub fn add(&mut self, launch: Box<Launch>, mut work: Work) {
+        work.triggered = launch.has_pre_exit().then(AtomicU64::default);
         let running = Running {
             meter: Meter::default(),
             head_start: if launch.has_prerequisites() { SLICES_IN_A_ROW } else { 0 },
@@ -222,7 +229,8 @@ impl Grids {
     /// Whether a worker would find a task, beyond the first cluster of the one just taken.
     pub fn could_use_help(&self) -> bool {
         self.running.iter().filter(|grid| self.may_run(grid)).any(|grid| {
-            !grid.parked.is_empty() || grid.can_admit() && grid.work.clusters > grid.lent as u64
+            !grid.parked.is_empty()
+                || grid.can_admit() && grid.work.unstarted.total > grid.lent as u64
         })
     }
 
@@ -237,10 +245,11 @@ impl Grids {
 
     pub fn readings(&self) -> impl Iterator<Item = Reading<'_>> {
         self.running.iter().map(|Running { meter, work, parked, lent, .. }| {
-            let started = work.next_cluster.load(Relaxed).min(work.clusters);
+            let Unstarted { total, ref next, .. } = work.unstarted;
+            let started = next.load(Relaxed).min(total);
             let ended = started.saturating_sub((parked.len() + lent) as u64);
             let per_cluster = u64::from(work.grid.cluster_dim.iter().product::<u32>());
-            let [ended_blocks, blocks] = [ended, work.clusters].map(|count| count * per_cluster);
+            let [ended_blocks, blocks] = [ended, total].map(|count| count * per_cluster);
             Reading { meter, entry: work.grid.entry, ended_blocks, blocks }
         })
     }
@@ -277,7 +286,7 @@ impl Grids {
         let grid = &mut self.running[index];
         grid.lent -= 1;
         grid.messages.extend(task.messages);
-        let has_triggered = matches!(outcome, Outcome::Triggered) && grid.launch.has_pre_exit();
+        let has_triggered = matches!(outcome, Outcome::Triggered);
         grid.has_waited |= matches!(outcome, Outcome::AwaitingPrerequisites);
         grid.head_start = match outcome {
             Outcome::Advanced | Outcome::Triggered => grid.head_start.saturating_sub(1),
@@ -298,7 +307,7 @@ impl Grids {
             (_, None) => grid.admits_another = true,
         }
         if grid.fault.is_some() {
-            grid.work.next_cluster.store(grid.work.clusters, Relaxed);
+            grid.work.unstarted.abandon();
             grid.parked.clear();
         }
         if grid.lent != 0 || grid.has_task() {

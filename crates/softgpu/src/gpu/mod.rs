@@ -22,6 +22,7 @@ mod scheduler;
 mod semaphore;
 mod trap_handler;
 mod unkind;
+mod unstarted;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
