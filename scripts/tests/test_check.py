@@ -1,5 +1,6 @@
 """`ferrule check`: each program in bugs/ with its bug and without, and the command around them."""
 
+import atexit
 import json
 import os
 import re
@@ -19,7 +20,7 @@ CHECK = (BUILD / "ferrule", "check")
 FOUND = 86
 HOPPER = ("-arch=sm_90", "-lineinfo")
 PROGRAMS = tempfile.TemporaryDirectory()
-unittest.addModuleCleanup(PROGRAMS.cleanup)
+atexit.register(PROGRAMS.cleanup)
 
 
 @cache
