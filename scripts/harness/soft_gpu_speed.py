@@ -19,7 +19,7 @@ KERNELS = Program(project.ROOT / "benchmarks" / "soft_gpu.cu", flags=("-ldl",))
 PROGRAMS = project.ROOT / "benchmarks" / "soft_gpu_programs.py"
 WORKLOADS = ("sgemm", "hgemm", "compile", "resnet", "sph", "llama")
 TIME_LIMIT = 900
-SMALL_RUNS = 15
+SMALL_RUNS = 100
 # The other columns of --check, each with its variable.
 CHECKING = {
     "interpreted": ("SOFTGPU_COMPILE", "none"),
@@ -36,12 +36,14 @@ class Setup:
     device: str = "cuda"
     variables: tuple[tuple[str, str], ...] = ()
 
-    def run(self, command: Sequence[str | Path]) -> process.Outcome:
+    def run(self, command: Sequence[str | Path], times: int = 1) -> process.Outcome:
+        """A shell does the repeating, since Python notices an exit some milliseconds late."""
+        loop = ["sh", "-ec", f'for _ in $(seq {times}); do "$@"; done', "-"]
         # A program that is linked with a driver needs one to start, even for the CPU.
         launcher = self.bed.launcher(Driver.FERRULE)
         variables = {**self.bed.environment(), "SOFTGPU_THREADS": str(self.threads)}
         variables.update(self.variables)
-        outcome = process.run([*launcher, *command], timeout=TIME_LIMIT, env=variables)
+        outcome = process.run([*loop, *launcher, *command], timeout=TIME_LIMIT, env=variables)
         if outcome.status != 0:
             raise HarnessError(f"exit {outcome.ending}\n{outcome.stdout}{outcome.stderr}")
         return outcome
@@ -50,7 +52,7 @@ class Setup:
 def measure_kernels(setup: Setup) -> dict[str, float]:
     program = KERNELS.build(setup.bed.link_folder)
     rate, processor_rate, idle, fill, copy = map(float, setup.run([program]).stdout.split())
-    small = median(setup.run([program, "small"]).seconds for _ in range(SMALL_RUNS))
+    small = setup.run([program, "small"], SMALL_RUNS).seconds / SMALL_RUNS
     return {
         "million warp instructions a second": rate / 1e6,
         "the same, of processor time": processor_rate / 1e6,
