@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
+from harness.abi import catalog
 from tests.support import BUILD, InFolder, run
 
 BUGS = Path(__file__).with_name("bugs")
@@ -118,7 +119,11 @@ class Bugs(unittest.TestCase):
             self.assert_found("barriers", ("-lineinfo",), cases, options=("--chip", chip))
 
 
-class Libraries(unittest.TestCase):
+class RightPrograms(unittest.TestCase):
+    def test_a_graph_that_a_kernel_launches_follows_that_kernel(self):
+        [test] = catalog.select(catalog.everything(), ["device_launch/graphs"])
+        self.assertEqual(check(test.program.build(BUILD))[:2], (0, []))
+
     def test_cub_and_thrust_have_only_their_known_findings(self):
         """docs/check.md explains each. The stacks must lead through the templates to the caller."""
         status, findings, _ = check(build("../algorithms"))

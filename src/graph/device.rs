@@ -132,6 +132,8 @@ impl DeviceGraph for Uploaded {
     fn launch(&mut self, node: NodeId, attributes: &Attributes) -> Result<Point> {
         (self.params.attributes, self.params.run) = (*attributes, Some(node));
         self.plan.prepare(&self.params)?;
+        // The server orders it after its launcher, by when it starts it.
+        self.stream.tell_gate();
         self.plan.run(&self.stream, &self.params)?;
         self.stream.lock_now().wait_for_outside(&Marker::default()).map(|()| self.stream.last())
     }
