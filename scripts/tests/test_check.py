@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
+from harness import project
 from harness.abi import catalog
 from tests.support import BUILD, InFolder, run
 
@@ -24,12 +25,15 @@ PROGRAMS = tempfile.TemporaryDirectory()
 atexit.register(PROGRAMS.cleanup)
 
 
+def nvcc(*arguments, cwd=None):
+    toolkit = project.toolkit()
+    run(toolkit / "bin/nvcc", f"-L{toolkit}/lib", *arguments, cwd=cwd)
+
+
 @cache
 def build(name, flags=HOPPER):
-    home = Path(os.environ["CUDA_HOME"])
     program = Path(PROGRAMS.name) / "-".join(re.findall(r"\w+", name + "".join(flags)))
-    source = BUGS / f"{name}.cu"
-    run(home / "bin/nvcc", "-g", "-std=c++17", *flags, f"-L{home}/lib", source, "-o", program)
+    nvcc("-g", "-std=c++17", *flags, BUGS / f"{name}.cu", "-o", program)
     return program
 
 
@@ -219,8 +223,7 @@ class Command(InFolder):
             "int main() { char *p; cudaMalloc(&p, 1); k<<<1, 1>>>(p); cudaDeviceSynchronize(); }",
         )
         self.write("main.cu", f'#include "{source.name}"')
-        home = Path(os.environ["CUDA_HOME"])
-        run(home / "bin/nvcc", *HOPPER, f"-L{home}/lib", "main.cu", cwd=self.folder)
+        nvcc(*HOPPER, "main.cu", cwd=self.folder)
 
         def report(form):
             run(*CHECK, "--format", form, "-o", form, "./a.out", status=FOUND, cwd=self.folder)

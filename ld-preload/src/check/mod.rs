@@ -78,18 +78,13 @@ impl Arguments {
         let findings = log::read(log.path())?;
         drop(log);
         let report = self.format.render(&findings);
-        let is_told = output.is_none();
         match output {
             Some(mut file) => file.write_all(report.as_bytes()),
             None => io::stderr().write_all(report.as_bytes()),
         }
         .context("cannot write the report")?;
-        if !is_told && !findings.is_empty() {
-            eprintln!(
-                "ferrule: {} in {:?}",
-                formats::count(&findings),
-                self.output.unwrap_or_default()
-            );
+        if let Some(path) = self.output.filter(|_| !findings.is_empty()) {
+            eprintln!("ferrule: {} in {path:?}", formats::count(&findings));
         }
         Ok(if findings.is_empty() { supervise::pass_on(status) } else { ExitCode::from(FOUND) })
     }

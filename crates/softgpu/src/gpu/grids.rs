@@ -40,19 +40,25 @@ pub struct Work {
     /// The clusters whose blocks have all allowed dependent grids to start, exited or been cancelled.
     /// They are counted only if the launch has a use for that, since workers contend for the count.
     triggered: Option<AtomicU64>,
-    pub check: GridCheck,
+    check: GridCheck,
 }
 
 impl Work {
-    pub fn new(grid: Grid, space: Arc<AddressSpace>, max_resident: usize) -> Self {
+    pub fn new(
+        launch: &Launch,
+        grid: Grid,
+        space: Arc<AddressSpace>,
+        max_resident: usize,
+        check: GridCheck,
+    ) -> Self {
         let unstarted = Unstarted::new(grid.cluster_count());
         Self {
             grid: Arc::new(Grid { next_cluster: Some(unstarted.next.clone()), ..grid }),
             space,
             unstarted,
             max_resident,
-            triggered: None,
-            check: GridCheck::default(),
+            triggered: launch.has_pre_exit().then(AtomicU64::default),
+            check,
         }
     }
 }
@@ -209,8 +215,7 @@ pub struct Grids {
 }
 
 impl Grids {
-    pub fn add(&mut self, launch: Box<Launch>, mut work: Work) {
-        work.triggered = launch.has_pre_exit().then(AtomicU64::default);
+    pub fn add(&mut self, launch: Box<Launch>, work: Work) {
         let running = Running {
             meter: Meter::default(),
             head_start: if launch.has_prerequisites() { SLICES_IN_A_ROW } else { 0 },

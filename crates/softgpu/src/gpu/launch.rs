@@ -128,9 +128,8 @@ pub fn prepare(
     }
     grid.sms = (sms.len() != profile.sms() as usize).then(|| sms.into());
     launch.local_memory = local_memory(&grid, subcontext)?;
-    let mut work = Work::new(grid, space.clone(), resident_clusters as usize);
-    work.check = GridCheck::new(&launch.qmd);
-    Ok(Some(work))
+    let check = GridCheck::new(&launch.qmd);
+    Ok(Some(Work::new(launch, grid, space.clone(), resident_clusters as usize, check)))
 }
 
 /// Sizes in blocks.

@@ -10,6 +10,7 @@ use sass::Grid;
 
 use super::grids::Work;
 use super::scheduler::{Launch, Subcontext};
+use crate::checking::GridCheck;
 
 /// The fewest registers that a driver gives a kernel.
 const MIN_REGISTERS: u32 = 16;
@@ -51,5 +52,5 @@ pub fn work(entry: u64, launch: &Launch, subcontext: &Subcontext) -> Work {
     let mut bank = vec![0; subcontext.profile.chip.bank0.parameters_offset as usize];
     let read = subcontext.space.read_into(qmd::bank(&launch.qmd, 0).0, &mut bank);
     grid.banks[0] = read.ok().map(|()| Arc::from(bank));
-    Work::new(grid, subcontext.space.clone(), 1)
+    Work::new(launch, grid, subcontext.space.clone(), 1, GridCheck::default())
 }
