@@ -112,6 +112,13 @@ class Bugs(unittest.TestCase):
     def test_streams_in_another_order(self):
         self.assert_found("streams", env={"SOFTGPU_SEED": "1"})
 
+    def test_hot_loops(self):
+        self.assert_found("hot")
+
+    def test_code_that_is_compiled_from_its_first_run(self):
+        for name in ("memory", "uninitialised", "races", "barriers"):
+            self.assert_found(name, env={"SOFTGPU_COMPILE": "all"})
+
     def test_code_for_debugging(self):
         cases = ["past_end", "inlined", "local_array", "shared_end", "after_free"]
         self.assert_found("memory", ("-arch=sm_90", "-G"), cases)

@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::RwLock;
 
-use crate::compile::{Compiler, Fragment, Purpose};
+use crate::compile::{Compiler, Content, Fragment, Purpose};
 use crate::decode::Arch;
 use crate::fault::FaultKind;
 use crate::grid::Grid;
@@ -42,7 +42,14 @@ impl Default for Tuning {
     }
 }
 
-type Fragments = [OnceLock<Option<Box<Fragment>>>; PAGE_INSTRUCTIONS];
+/// The fragment that starts with each instruction, if one can: for all lanes, and for any.
+struct Fragments([[OnceLock<Option<Box<Fragment>>>; PAGE_INSTRUCTIONS]; 2]);
+
+impl Default for Fragments {
+    fn default() -> Self {
+        Self([const { [const { OnceLock::new() }; _] }; _])
+    }
+}
 
 /// One page of code.
 pub struct Page {
@@ -55,8 +62,9 @@ pub struct Page {
     instructions: [OnceLock<Instruction>; PAGE_INSTRUCTIONS],
     /// How often each has been interpreted. Threads may lose each other's counts.
     runs: [AtomicU32; PAGE_INSTRUCTIONS],
-    /// The fragment that starts with each, if one can, for each [`Purpose`].
-    fragments: [[Fragments; 2]; 2],
+    fragments: Fragments,
+    /// The screened ones and the quiet ones, once the page has run for an observer.
+    observed: OnceLock<Box<[Fragments; 2]>>,
 }
 
 #[inline(always)]
@@ -82,8 +90,18 @@ impl Page {
     #[inline(always)]
     pub fn fragment(&self, cache: &CodeCache, pc: u64, purpose: Purpose) -> Option<&Fragment> {
         let index = index_in_page(pc);
-        let fragment = &self.fragments[usize::from(purpose.is_observed)]
-            [usize::from(purpose.is_partial)][index];
+        let observed = || {
+            self.observed.get_or_init(|| {
+                cache.grow(size_of::<[Fragments; 2]>());
+                Box::default()
+            })
+        };
+        let Fragments(fragments) = match purpose.content {
+            Content::Any => &self.fragments,
+            Content::Screened => &observed()[0],
+            Content::Quiet => &observed()[1],
+        };
+        let fragment = &fragments[usize::from(purpose.is_partial)][index];
         if let Some(known) = fragment.get() {
             return known.as_deref();
         }
@@ -187,7 +205,8 @@ impl CodeCache {
             words,
             instructions: [const { OnceLock::new() }; _],
             runs: [const { AtomicU32::new(0) }; _],
-            fragments: [const { [const { [const { OnceLock::new() }; _] }; _] }; _],
+            fragments: Fragments::default(),
+            observed: OnceLock::new(),
         });
         self.grow(DECODED_PAGE_BYTES);
         self.pages.write().insert(base, Arc::clone(&page));

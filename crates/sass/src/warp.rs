@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use crate::barrier::{Arrival, Tally};
 use crate::code::Fetcher;
-use crate::compile::{Extent, Purpose};
+use crate::compile::{Content, Extent, Purpose};
 use crate::convergence::{Convergence, Stall};
 use crate::fault::{Fault, FaultKind};
 use crate::grid::Grid;
@@ -220,11 +220,16 @@ impl Warp {
                 }
             };
             let (active, allocated) = (self.flow.active, self.registers.count());
-            let purpose = Purpose { is_partial: active != ALL, is_observed: OBSERVED };
+            // Where the last fragment ends whose loads the observer has declined.
+            let (is_partial, mut declined_end) = (active != ALL, 0);
             while page.contains(pc) {
-                if let Some(fragment) = page.fragment(cache, pc, purpose)
+                let content = match OBSERVED {
+                    false => Content::Any,
+                    true if pc < declined_end => Content::Quiet,
+                    true => Content::Screened,
+                };
+                if let Some(fragment) = page.fragment(cache, pc, Purpose { is_partial, content })
                     && fragment.suits(self, machine)
-                    && !(OBSERVED && self.undefined.is_any_of(&fragment.named))
                 {
                     let Extent { instructions, access, before_access, .. } = fragment.extent;
                     // Only registers change before the access, so waiting now is as good as waiting
@@ -233,19 +238,24 @@ impl Warp {
                         self.counted_ahead = before_access;
                         return Ok(executed + before_access);
                     }
-                    // SAFETY: the fragment suits them.
-                    if let Err(fault) = unsafe { fragment.run(self, machine) } {
-                        let here = self.flow.pc - INSTRUCTION_BYTES;
-                        return Err(self.locate(
-                            *fault,
-                            machine,
-                            here,
-                            page.instruction(here).name,
-                        ));
+                    let end = pc + instructions * INSTRUCTION_BYTES;
+                    if !OBSERVED || fragment.screen.passes(self, machine, page.simd) {
+                        // SAFETY: the fragment suits them.
+                        let mut run =
+                            inlined!(|it: &mut Machine| unsafe { fragment.run(self, it) });
+                        let outcome = if OBSERVED { machine.unobserved(run) } else { run(machine) };
+                        if let Err(fault) = outcome {
+                            let here = self.flow.pc - INSTRUCTION_BYTES;
+                            let name = page.instruction(here).name;
+                            return Err(self.locate(*fault, machine, here, name));
+                        }
+                        (pc, self.flow.pc, executed) = (end, end, executed + instructions);
+                        continue;
                     }
-                    pc += instructions * INSTRUCTION_BYTES;
-                    (self.flow.pc, executed) = (pc, executed + instructions);
-                    continue;
+                    if fragment.screen.has_loads() {
+                        declined_end = end;
+                        continue;
+                    }
                 }
                 let (here, instruction) = (pc, page.instruction(pc));
                 // Before the guard, so that a warp that skips a store still waits for those that do not.
@@ -277,7 +287,7 @@ impl Warp {
                             && executed < slice
                             && self.flow.pc.is_multiple_of(INSTRUCTION_BYTES) =>
                     {
-                        pc = self.flow.pc
+                        (pc, declined_end) = (self.flow.pc, 0)
                     }
                     Ok(Flow::Jump) => break,
                     Ok(Flow::Pause) => return Ok(executed),

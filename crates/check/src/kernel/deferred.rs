@@ -6,9 +6,10 @@
 
 use std::ops::Range;
 
+use sass::Load;
 use sass::lanes::{LANES, Mask};
 
-use crate::memory::Record;
+use crate::memory::Strength;
 
 const LINE_BYTES: u64 = 32;
 const WORD_LINES: u64 = u64::BITS as u64;
@@ -47,10 +48,11 @@ impl Lines {
     }
 }
 
-/// One instruction of a warp.
+/// Some loads of a warp that differ only in their offsets.
 pub struct Read {
-    /// For lane 0.
-    pub record: Record,
+    pub agent: usize,
+    pub epoch: u32,
+    pub strength: Strength,
     pub bytes: u32,
     pub lanes: Mask,
     pub offsets: [u32; LANES],
@@ -58,31 +60,39 @@ pub struct Read {
 
 /// For a cluster of one block that uses no mbarrier. In others, no barrier orders everything.
 pub struct Deferred {
-    reads: Vec<Read>,
+    /// Each with the places of its instructions in `loads`.
+    reads: Vec<(Read, Range<usize>)>,
+    loads: Vec<Load>,
     read: Lines,
     written: Lines,
 }
 
 impl Deferred {
     pub fn new(bytes: u64) -> Self {
-        Self { reads: Vec::new(), read: Lines::new(bytes), written: Lines::new(bytes) }
+        let (reads, loads) = Default::default();
+        Self { reads, loads, read: Lines::new(bytes), written: Lines::new(bytes) }
     }
 
     /// All of the block's accesses so far precede all later ones, but for the `pending` writes.
     pub fn pass_barrier<'a>(&mut self, pending: impl Iterator<Item = &'a Range<u64>>) {
-        self.reads.clear();
-        self.read.0.fill(0);
+        self.forget_reads();
         self.written.0.fill(0);
         pending.for_each(|offsets| self.written.add(offsets));
     }
 
     /// Lists a read that lies within `hull`, if nothing there has been written.
     #[inline(always)]
-    pub fn try_add(&mut self, hull: &Range<u64>, read: impl FnOnce() -> Read) -> bool {
+    pub fn try_add(
+        &mut self,
+        hull: &Range<u64>,
+        loads: &[Load],
+        read: impl FnOnce() -> Read,
+    ) -> bool {
         let is_listed = self.reads.len() < MAX_READS && !self.written.has_any(hull);
         if is_listed {
             self.read.add(hull);
-            self.reads.push(read());
+            self.reads.push((read(), self.loads.len()..self.loads.len() + loads.len()));
+            self.loads.extend_from_slice(loads);
         }
         is_listed
     }
@@ -94,9 +104,18 @@ impl Deferred {
         self.read.has_any(hull)
     }
 
-    pub fn take(&mut self) -> impl Iterator<Item = Read> {
+    /// Empties the list, instruction by instruction.
+    pub fn take(&mut self, mut visit: impl FnMut(&Read, &Load)) {
+        for (read, places) in &self.reads {
+            self.loads[places.clone()].iter().for_each(|load| visit(read, load));
+        }
+        self.forget_reads();
+    }
+
+    fn forget_reads(&mut self) {
+        self.reads.clear();
+        self.loads.clear();
         self.read.0.fill(0);
-        self.reads.drain(..)
     }
 }
 

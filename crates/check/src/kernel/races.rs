@@ -41,12 +41,27 @@ pub struct Comparison<'a, 'd, const GLOBAL: bool> {
     pub record: Record,
     /// For accesses that belong to a warp, and to none of its lanes.
     pub is_of_whole_warp: bool,
+    /// Only a read can go unrecorded.
     pub is_recorded: bool,
     /// Whether the thread can tell what it finds.
     pub has_result: bool,
     pub data: Option<&'a mut (dyn StoredData + 'd)>,
     /// Set when a read finds a flag in shared memory.
     pub has_met_flag: bool,
+}
+
+/// What tells at a glance that an earlier access precedes the one at hand.
+#[derive(Clone, Copy)]
+struct Past<'a> {
+    /// In shared memory: the last epoch of each agent that the warp has heard of.
+    epochs: &'a [u32],
+    /// In global memory: records below this are of launches that this one follows.
+    floor: Record,
+    /// The last stamp of the thread's own that does.
+    newest: u64,
+    /// These two are of the access at hand, and here to stay in registers.
+    is_plain: bool,
+    is_recorded: bool,
 }
 
 /// What is known of an earlier access that does not precede the one at hand.
@@ -89,47 +104,75 @@ impl<'a, const GLOBAL: bool> Comparison<'a, '_, GLOBAL> {
         (lanes, addresses): (Mask, &[u64; 32]),
         offset_of: impl Fn(u64) -> u64,
     ) {
-        let epochs = &self.clocks.warps[self.record.agent()].clock.epochs[..];
-        let floor = self.launch.floor;
-        let is_old = |record: Record| match GLOBAL {
-            true => record < floor,
-            false => epochs.get(record.agent()).is_some_and(|&it| record.stamp() <= it.into()),
-        };
-        let (first, is_plain) = (self.record, self.record.strength() == Strength::Weak);
-        // A pending copy precedes nothing, not even its thread's next.
-        let newest = if GLOBAL { first.stamp() } else { first.stamp().min(u64::from(PENDING) - 1) };
-        for lane in each(lanes) {
-            let (own, address) = (first.in_lane(lane), addresses[lane]);
-            let is_clear = |record: Record| {
-                is_old(record)
-                    || record.is_same_thread(own, Self::SAME_CLUSTER) && record.stamp() <= newest
-            };
+        self.check_each::<BYTES>(cells, each(lanes).map(|lane| (lane, addresses[lane])), offset_of);
+    }
+
+    /// Likewise, for some lanes and addresses.
+    #[inline(always)]
+    pub fn check_each<const BYTES: u64>(
+        &mut self,
+        cells: &Cells,
+        places: impl Iterator<Item = (usize, u64)>,
+        offset_of: impl Fn(u64) -> u64,
+    ) {
+        let (past, record) = (self.past(), self.record);
+        for (lane, address) in places {
             cells.visit_aligned::<BYTES>(
                 offset_of(address),
                 #[inline(always)]
-                |cell| {
-                    let [exclusive, latest, earlier] = cell.slots().map(|slot| slot.get());
-                    if !is_clear(exclusive) {
-                        return self.check_cell(cell, own, address);
-                    }
-                    if !own.is_write() && !latest.is_write() && !earlier.is_write() {
-                        if latest != own {
-                            Self::share(cell, own, is_old(earlier));
-                        }
-                    } else if is_plain && own.is_write() && is_clear(latest) && is_clear(earlier) {
-                        Self::replace(cell, own);
-                    } else {
-                        self.check_cell(cell, own, address);
-                    }
-                },
+                |cell| self.check(past, cell, record.in_lane(lane), address),
             );
         }
     }
 
     /// Checks any bytes, of which the first has `address`.
     pub fn check_range(&mut self, cells: &Cells, offsets: Range<u64>, lane: usize, address: u64) {
-        let (own, start) = (self.record.in_lane(lane), offsets.start);
-        cells.visit(offsets, |cell, offset| self.check_cell(cell, own, address + offset - start));
+        let (past, own, start) = (self.past(), self.record.in_lane(lane), offsets.start);
+        cells.visit(
+            offsets,
+            #[inline(always)]
+            |cell, offset| self.check(past, cell, own, address + offset - start),
+        );
+    }
+
+    #[inline(always)]
+    fn past(&self) -> Past<'a> {
+        let stamp = self.record.stamp();
+        Past {
+            epochs: &self.clocks.warps[self.record.agent()].clock.epochs,
+            floor: self.launch.floor,
+            // A pending copy precedes nothing, not even its thread's next.
+            newest: if GLOBAL { stamp } else { stamp.min(u64::from(PENDING) - 1) },
+            is_plain: self.record.strength() == Strength::Weak,
+            is_recorded: self.is_recorded,
+        }
+    }
+
+    /// Settles the usual cases, and leaves the others to [`Self::check_cell`].
+    #[inline(always)]
+    fn check(&mut self, past: Past, cell: &Cell, own: Record, address: u64) {
+        let Past { epochs, floor, newest, is_plain, is_recorded } = past;
+        let is_old = |record: Record| match GLOBAL {
+            true => record < floor,
+            false => epochs.get(record.agent()).is_some_and(|&it| record.stamp() <= it.into()),
+        };
+        let is_clear = |record: Record| {
+            is_old(record)
+                || record.is_same_thread(own, Self::SAME_CLUSTER) && record.stamp() <= newest
+        };
+        let [exclusive, latest, earlier] = cell.slots().map(|slot| slot.get());
+        if !is_clear(exclusive) {
+            return self.check_cell(cell, own, address);
+        }
+        if !own.is_write() && !latest.is_write() && !earlier.is_write() {
+            if is_recorded && latest != own {
+                Self::share(cell, own, is_old(earlier));
+            }
+        } else if is_plain && own.is_write() && is_clear(latest) && is_clear(earlier) {
+            Self::replace(cell, own);
+        } else {
+            self.check_cell(cell, own, address);
+        }
     }
 
     /// Whether the access is that of a copy that has not been waited for.

@@ -88,6 +88,12 @@ impl Launch {
         (address % SHARED_OFFSETS).cast_signed() - self.shared[0].start.cast_signed()
     }
 
+    /// Whether a hull lies within the shared memory of one block.
+    #[inline]
+    pub(super) fn holds_all_shared(&self, &Range { start, end }: &Range<u64>) -> bool {
+        start / SHARED_OFFSETS == end / SHARED_OFFSETS && self.holds_shared(start, end - start)
+    }
+
     #[inline]
     pub(super) fn holds_shared(&self, address: u64, bytes: u64) -> bool {
         let offset = address % SHARED_OFFSETS;

@@ -250,8 +250,13 @@ impl Cells {
             let fits = |bytes: &u64| at.is_multiple_of(*bytes) && at + bytes <= offsets.end;
             let bytes = [WORD_BYTES, HALF_BYTES].into_iter().find(fits).unwrap_or(1);
             let Some(chunk) = self.chunk(at) else { return };
-            chunk.visit((at % CHUNK_BYTES) as usize, bytes, &mut |cell| visit(cell, at));
-            at += bytes;
+            // Whole words follow each other until the chunk or the range ends.
+            let end = offsets.end.min((at + 1).next_multiple_of(CHUNK_BYTES));
+            let count = if bytes == WORD_BYTES { (end - at) / WORD_BYTES } else { 1 };
+            for _ in 0..count {
+                chunk.visit((at % CHUNK_BYTES) as usize, bytes, &mut |cell| visit(cell, at));
+                at += bytes;
+            }
         }
     }
 

@@ -12,7 +12,7 @@ use super::{Compiler, Extent, Segment};
 use crate::grid::{CONSTANT_BANKS, Grid};
 use crate::lanes::{Lanes, Mask, fill};
 use crate::machine::{Batch, Direction, Machine, Part};
-use crate::observer::SlotSet;
+use crate::observer::Screen;
 use crate::registers::Pred;
 use crate::semantics::{LaneFault, Semantics};
 use crate::warp::Warp;
@@ -60,8 +60,8 @@ pub struct Fragment {
     /// Each constant bank that it reads, and how long that must be.
     banks: SmallVec<[(u32, u32); 2]>,
     steps: SmallVec<[Step; 3]>,
-    /// In an observed run, the registers and predicates that it names. They must all be defined.
-    pub named: SlotSet,
+    /// For an observed run.
+    pub screen: Screen,
     /// About how much memory it takes.
     pub bytes: usize,
 }
@@ -126,12 +126,13 @@ impl Fragment {
         compiler: &Compiler,
         trace: &Trace,
         extent: Extent,
-        named: SlotSet,
+        screen: Screen,
     ) -> io::Result<Self> {
         let plan = Plan::new(trace);
         let (mut steps, mut slots) = (Vec::new(), plan.slots.into());
-        let mut bytes =
-            size_of::<Self>() + trace.transfers.len() * size_of::<(Batch, Part, Step)>();
+        let mut bytes = size_of::<Self>()
+            + screen.bytes()
+            + trace.transfers.len() * size_of::<(Batch, Part, Step)>();
         for phase in &plan.phases {
             let batches = batches(phase.transfers.iter().map(|&index| &trace.transfers[index]));
             steps.extend(batches.iter().map(|it| Step::Access(Accesses::new(compiler, &plan, it))));
@@ -148,7 +149,7 @@ impl Fragment {
             }
         }
         let banks = (0..).zip(trace.bank_bytes).filter(|&(_, bytes)| bytes != 0).collect();
-        Ok(Self { extent, steps: steps.into(), slots, banks, named, bytes })
+        Ok(Self { extent, steps: steps.into(), slots, banks, screen, bytes })
     }
 
     /// Whether the launch has every register and constant that the fragment names. If not, the

@@ -30,7 +30,7 @@ use crate::decode::Arch;
 use crate::host::{Generator, Simd};
 use crate::inst::INSTRUCTION_BYTES;
 use crate::machine::Cell;
-use crate::observer::SlotSet;
+use crate::observer::Screen;
 use crate::semantics::Instruction;
 use crate::warp::AccessSet;
 
@@ -71,8 +71,18 @@ pub struct Extent {
 pub struct Purpose {
     /// Whether it suits any lanes, or else only all.
     pub is_partial: bool,
-    /// Whether it has only instructions that an observer need not see.
-    pub is_observed: bool,
+    pub content: Content,
+}
+
+/// Which instructions a fragment may hold.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Content {
+    /// For a run that has no observer.
+    Any,
+    /// Those that an observer need not see, and loads that it can be asked about beforehand.
+    Screened,
+    /// No loads either, for when it has declined them.
+    Quiet,
 }
 
 pub struct Compiler {
@@ -95,27 +105,28 @@ impl Compiler {
         &self,
         (arch, pc): (Arch, u64),
         instructions: impl Iterator<Item = &'a Instruction>,
-        Purpose { is_partial, is_observed }: Purpose,
+        Purpose { is_partial, content }: Purpose,
     ) -> Option<Fragment> {
         if self.is_refused.load(Relaxed) {
             return None;
         }
         let (trace, mut extent) = (RefCell::new(Trace::new(is_partial)), Extent::default());
-        let mut named = SlotSet::default();
+        let mut screen = Screen::default();
         for instruction in instructions.take_while(|it| it.is_compilable) {
-            if is_observed {
-                let Some(dataflow) = instruction.dataflow(arch).filter(|it| it.is_quiet) else {
-                    break;
-                };
-                named.add_all(&dataflow.named);
-            }
-            if extent.access == AccessSet::NONE {
-                (extent.access, extent.before_access) = (instruction.access, extent.instructions);
-            } else if ![AccessSet::NONE, extent.access].contains(&instruction.access) {
+            let is_first_access = extent.access == AccessSet::NONE;
+            if !is_first_access && ![AccessSet::NONE, extent.access].contains(&instruction.access) {
                 // The warp's turn ends here.
                 break;
             }
             let here = pc + extent.instructions * INSTRUCTION_BYTES;
+            let try_add =
+                |it| screen.try_add((here, instruction), it, content == Content::Screened);
+            if content != Content::Any && !instruction.dataflow(arch).is_some_and(try_add) {
+                break;
+            }
+            if is_first_access {
+                (extent.access, extent.before_access) = (instruction.access, extent.instructions);
+            }
             Tracer(&trace).begin(here + INSTRUCTION_BYTES, instruction.guard);
             instruction.trace(arch, here, Tracer(&trace));
             extent.instructions += 1;
@@ -124,7 +135,7 @@ impl Compiler {
         if extent.instructions == 0 {
             return None;
         }
-        let fragment = Fragment::new(self, &trace.into_inner(), extent, named);
+        let fragment = Fragment::new(self, &trace.into_inner(), extent, screen);
         fragment.inspect_err(|_| self.is_refused.store(true, Relaxed)).ok()
     }
 }

@@ -1,5 +1,5 @@
-//! The port's fast paths for the instructions that feed tensor cores. Each gives up if it is observed
-//! or would fault, and the instruction then goes piece by piece.
+//! The port's fast paths for the instructions that feed tensor cores. Each gives up if it would fault, or
+//! if an observer must see each lane, and the instruction then goes piece by piece.
 
 use super::coalesce::{Addresses, read};
 use super::{Element, MAX_ACCESS_BYTES, Machine, Place, Via};
@@ -8,6 +8,7 @@ use crate::fault::FaultKind;
 use crate::host::{CACHE_LINE_BYTES, HostVector, QUAD, Quad, prefetch};
 use crate::lanes::{ALL, LANES, Lanes, Mask, each};
 use crate::memory::Access;
+use crate::observer::Matrix;
 use crate::registers::Registers;
 use crate::warp::Warp;
 
@@ -109,9 +110,11 @@ impl Machine<'_> {
         let span = self.shared_span();
         let is_bad =
             |address: u32| (address >= span.len as u32) | !address.is_multiple_of(MAX_ACCESS_BYTES);
-        if self.is_observed() || addresses.iter().fold(false, |any, &address| any | is_bad(address))
-        {
+        if addresses.iter().fold(false, |any, &address| any | is_bad(address)) {
             return self.read_each_chunk(addresses, chunks);
+        }
+        if let Some(observer) = &mut self.observer {
+            observer.read_matrix(&self.origin, &Matrix { base: span.base, offsets: addresses });
         }
         for index in 0..chunks.len() * QUAD / V::WORDS {
             // SAFETY: the chunk is aligned and starts in the span, which is whole chunks. As with

@@ -121,6 +121,7 @@ pub enum Kind {
 }
 
 /// A load, a store or an atomic.
+#[derive(Clone)]
 pub struct MemoryOperation {
     pub access: Access,
     pub update: Update,

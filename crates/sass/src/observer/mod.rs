@@ -3,19 +3,25 @@
 //! takes an [`Observer`].
 
 mod dataflow;
+mod locate;
+mod screen;
 mod step;
 mod undefined;
 
 use std::ops::Range;
 
+pub(crate) use self::dataflow::Dataflow;
 use self::dataflow::MemoryOperation;
-pub(crate) use self::dataflow::{Dataflow, SlotSet};
+pub(crate) use self::screen::Screen;
+pub use self::screen::{Load, Loads};
 pub(crate) use self::step::step;
 pub(crate) use self::undefined::UndefinedRegisters;
 use crate::fault::Space;
 use crate::inst::{MemoryOrder, Opcode, Scope};
 use crate::lanes::{ALL, LANES, Mask, each, has, mask_of, per_lane};
+use crate::machine::{Chunk, Machine};
 use crate::memory::Access;
+use crate::warp::Warp;
 
 /// Sees a cluster's events in the order in which they happen.
 ///
@@ -32,6 +38,12 @@ pub trait Observer {
         None
     }
 
+    /// Offers loads that compiled code is about to make. `true` says that they bring nothing undefined, and
+    /// takes the place of [`Self::loaded`]. They may come there even so, if others beside them are declined.
+    fn vouches_for(&mut self, _: &Origin, _: &Loads) -> bool {
+        false
+    }
+
     /// Precedes a store or an atomic, whose addresses have therefore not been checked.
     fn storing(&mut self, origin: &Origin, access: &WarpAccess, _: &mut dyn StoredData) {
         access.events().for_each(|event| self.observe(origin, event));
@@ -40,6 +52,11 @@ pub trait Observer {
     /// Follows a copy that each lane makes from global to shared memory. A lane that reads nothing writes zeros.
     fn copied(&mut self, origin: &Origin, from: Option<&WarpAccess>, to: &WarpAccess) {
         to.copy_events(from).for_each(|event| self.observe(origin, event));
+    }
+
+    /// A tensor core reads an operand in its block's shared memory.
+    fn read_matrix(&mut self, origin: &Origin, matrix: &Matrix) {
+        matrix.events().for_each(|event| self.observe(origin, event));
     }
 
     /// A shuffle has read a lane that takes no part. With a cause, the result counts as undefined.
@@ -72,6 +89,19 @@ pub struct Origin {
     pub pc: u64,
     pub opcode: Opcode,
     pub ordering: MemoryOrder,
+}
+
+impl Origin {
+    #[inline(always)]
+    fn new(
+        warp: &Warp,
+        Machine { block, .. }: &Machine,
+        lanes: Mask,
+        (pc, opcode, ordering): (u64, Opcode, MemoryOrder),
+    ) -> Self {
+        let (rank, alive) = (block.rank, warp.flow.alive);
+        Self { block: block.index, rank, warp: warp.index, lanes, alive, pc, opcode, ordering }
+    }
 }
 
 impl Default for Origin {
@@ -172,6 +202,39 @@ impl WarpAccess {
         each(self.lanes).flat_map(move |lane| {
             let sides = from.filter(|from| has(from.lanes, lane)).into_iter().chain([self]);
             sides.map(move |side| side.event(lane))
+        })
+    }
+}
+
+/// Aligned chunks of shared memory, which belong to no one lane.
+pub struct Matrix<'a> {
+    /// The shared address of their block's first byte.
+    pub base: u64,
+    pub offsets: &'a [u32],
+}
+
+impl Matrix<'_> {
+    pub const CHUNK_BYTES: u32 = size_of::<Chunk>() as u32;
+
+    pub fn addresses(&self) -> impl Iterator<Item = u64> {
+        self.offsets.iter().map(|&offset| self.base + u64::from(offset))
+    }
+
+    /// From its first byte to its last.
+    pub fn hull(&self) -> Range<u64> {
+        let widened = |(low, high): (u32, u32), &it: &u32| (low.min(it), high.max(it));
+        let (low, high) = self.offsets.iter().fold((u32::MAX, 0), widened);
+        self.base + u64::from(low.min(high))..self.base + u64::from(high + Self::CHUNK_BYTES)
+    }
+
+    pub fn events(&self) -> impl Iterator<Item = Event> {
+        let (space, access, bytes) = (Space::Shared, Access::Read, Self::CHUNK_BYTES);
+        self.addresses().map(move |address| Event::Access {
+            space,
+            access,
+            address,
+            bytes,
+            lane: None,
         })
     }
 }

@@ -1,12 +1,13 @@
 //! Runs one instruction for an observer.
 
 use super::dataflow::{Dataflow, Holder, Kind, MemoryOperation, Slot};
+use super::locate::locate;
 use super::{Decision, Event, Origin, StoredData, Undefined, WarpAccess, undefined};
 use crate::code::Page;
 use crate::fault::Space;
 use crate::host::Simd;
 use crate::inst::Opcode;
-use crate::lanes::{ALL, Mask, each, first, join, mask_of, per_lane};
+use crate::lanes::{ALL, Mask, each, first};
 use crate::machine::{Machine, Place, Via};
 use crate::memory::Access;
 use crate::registers::{Reg, Registers};
@@ -40,16 +41,8 @@ impl Step<'_, '_> {
     fn run(mut self, pc: u64) -> Outcome {
         let Dataflow { opcode, ref kind, guard, ref writes, .. } = *self.dataflow;
         let (active, enabled) = (self.warp.flow.active, self.warp.registers.enabled);
-        self.machine.origin = Origin {
-            block: self.machine.block.index,
-            rank: self.machine.block.rank,
-            warp: self.warp.index,
-            lanes: enabled & active,
-            alive: self.warp.flow.alive,
-            pc,
-            opcode,
-            ordering: self.instruction.ordering,
-        };
+        let what = (pc, opcode, self.instruction.ordering);
+        self.machine.origin = Origin::new(self.warp, self.machine, enabled & active, what);
         // Arithmetic under a guard is a selection, which decides nothing until its result is used.
         let is_pure = matches!(kind, Kind::Pure { .. } | Kind::Comparison { .. });
         let selection = self.warp.undefined.find(guard.as_slice(), active).filter(|_| is_pure);
@@ -131,8 +124,8 @@ impl Step<'_, '_> {
     #[inline(always)]
     fn locate(&self, operation: &MemoryOperation, accesses: &mut [Option<WarpAccess>; 3]) {
         let registers = &self.warp.registers;
-        let lanes = registers.enabled & registers.test(operation.condition);
-        self.simd.run(inlined!(|| locate(operation, registers, self.machine, lanes, accesses)));
+        let enabled = registers.enabled;
+        self.simd.run(inlined!(|| locate(operation, registers, self.machine, enabled, accesses)));
     }
 
     fn copy(&mut self, [read, write]: &[MemoryOperation; 2]) -> Outcome {
@@ -192,42 +185,6 @@ impl Step<'_, '_> {
 fn row(registers: &Registers, slot: Slot) -> &[u32] {
     let reg = if let Holder::Register(reg) = slot.holder() { reg } else { Reg::ZERO };
     &registers.row(reg)[..]
-}
-
-/// Fills in an access for each space that a lane reaches. Only a generic address can reach several.
-#[inline(always)]
-fn locate(
-    operation: &MemoryOperation,
-    registers: &Registers,
-    machine: &Machine,
-    lanes: Mask,
-    accesses: &mut [Option<WarpAccess>; 3],
-) {
-    let &MemoryOperation { address, scale, .. } = operation;
-    let (low, high) = (registers.row(address.low), registers.row(address.high));
-    let offset = registers.pair(address.uniform, 0).wrapping_add_signed(address.offset);
-    let sums = per_lane(|l| join(low[l].wrapping_mul(scale), high[l]).wrapping_add(offset));
-    let within =
-        inlined!(|space, lanes, addresses| WarpAccess::new(operation, space, lanes, addresses));
-    match address.via {
-        Via::Global => accesses[0] = within(Space::Global, lanes, sums),
-        Via::Local => {
-            accesses[0] = within(Space::Local, lanes, sums.map(|sum| (sum as u32).into()))
-        }
-        Via::Shared | Via::Cluster => {
-            let own = Machine::in_block(0, machine.block.rank);
-            accesses[0] = within(Space::Shared, lanes, per_lane(|l| (sums[l] as u32 | own).into()));
-        }
-        Via::Generic => {
-            let places: [_; 32] = std::array::from_fn(|lane| machine.classify(sums[lane]));
-            let addresses = per_lane(|lane| places[lane].1);
-            for (found, space) in
-                accesses.iter_mut().zip([Space::Global, Space::Shared, Space::Local])
-            {
-                *found = within(space, lanes & mask_of(|lane| places[lane].0 == space), addresses);
-            }
-        }
-    }
 }
 
 /// A thread has more local memory than its frames take, so the port lets a stray index pass.

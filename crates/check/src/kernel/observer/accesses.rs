@@ -11,30 +11,11 @@ use sass::{Access, MemoryOrder, Origin, Scope, Space, StoredData, Undefined, Upd
 
 use super::{Scratch, Watcher, noun, verb};
 use crate::checker;
-use crate::kernel::Launch;
 use crate::kernel::releases::Node;
 use crate::kernel::shared::SHARED_OFFSETS;
 use crate::kernel::undefined::{self, Lanes, Mapped};
 use crate::memory::{Block, Found, State, Strength, UndefinedRead, WORD_BYTES};
 use crate::report::{Report, Thread};
-
-const INSTRUCTION_BYTES: u64 = sass::inst::INSTRUCTION_BYTES;
-
-/// An instruction's number in its launch's records, and the region that it last reached.
-#[derive(Clone, Copy, Default)]
-pub struct Site {
-    pc: u64,
-    pub number: u16,
-    pub region: u32,
-}
-
-impl Site {
-    const CACHED: usize = 1024;
-
-    pub fn none() -> Box<[Self]> {
-        vec![Self::default(); Self::CACHED].into()
-    }
-}
 
 /// From the first byte that some lanes of an access touch to the last.
 fn hull(lanes: Mask, &WarpAccess { ref addresses, bytes, .. }: &WarpAccess) -> Range<u64> {
@@ -137,16 +118,7 @@ impl Part<'_> {
 }
 
 impl Scratch {
-    #[inline]
-    pub(super) fn site(&mut self, launch: &Launch, pc: u64) -> &mut Site {
-        let site = &mut self.sites[(pc / INSTRUCTION_BYTES) as usize % Site::CACHED];
-        if site.pc != pc {
-            *site = Site { pc, number: launch.kernel.site(pc), region: 0 };
-        }
-        site
-    }
-
-    fn block(&self, region: Option<usize>) -> Option<&Arc<Block>> {
+    pub(super) fn block(&self, region: Option<usize>) -> Option<&Arc<Block>> {
         self.regions.all[region?].block.as_ref()
     }
 }
@@ -162,8 +134,7 @@ impl Watcher<'_> {
         let &WarpAccess { lanes: mut left, ref addresses, bytes, .. } = access;
         let mut all = access.hull.clone();
         if access.space == Space::Shared {
-            let is_in_one_block = all.start / SHARED_OFFSETS == all.end / SHARED_OFFSETS;
-            if !(is_in_one_block && self.launch.holds_shared(all.start, all.end - all.start)) {
+            if !self.launch.holds_all_shared(&all) {
                 let inside =
                     mask_of(|lane| self.launch.holds_shared(addresses[lane], bytes.into()));
                 if let Some(lane) = each(left & !inside).next() {
@@ -175,7 +146,7 @@ impl Watcher<'_> {
             return visit(self, &Part { agent, origin, access, lanes: left, region: None });
         }
         let (mut lanes, mut place) =
-            (left, self.scratch.site(self.launch, origin.pc).region as usize);
+            (left, self.scratch.sites.get(self.launch, origin.pc).region as usize);
         while left != 0 {
             if !self.scratch.regions.all.get(place).is_some_and(|region| region.holds(&all)) {
                 let lane = first(left);
@@ -189,12 +160,24 @@ impl Watcher<'_> {
                 (lanes, place) = (left & mask_of(|lane| region.holds(&range(lane))), found);
                 lanes |= 1 << lane;
                 all = hull(lanes, access);
-                self.scratch.site(self.launch, origin.pc).region = found as u32;
+                self.scratch.sites.get(self.launch, origin.pc).region = found as u32;
             }
             self.scratch.regions.all[place].touch(&all, access.access != Access::Read);
             visit(self, &Part { agent, origin, access, lanes, region: Some(place) });
             (left, all) = (left & !lanes, 0..u64::MAX);
         }
+    }
+
+    /// The region that holds all of `range`, which is most likely the one that the instruction last reached.
+    #[inline(always)]
+    pub(super) fn region_holding(&mut self, pc: u64, range: &Range<u64>) -> Option<usize> {
+        let Scratch { sites, regions, .. } = &mut *self.scratch;
+        let site = sites.get(self.launch, pc);
+        if !regions.all.get(site.region as usize).is_some_and(|region| region.holds(range)) {
+            let found = regions.find(&self.launch.view, range.start);
+            site.region = found.filter(|&place| regions.all[place].holds(range))? as u32;
+        }
+        Some(site.region as usize)
     }
 
     /// The region that holds one lane's access. If there is none, that is reported.

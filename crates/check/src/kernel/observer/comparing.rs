@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use sass::inst::Opcode;
 use sass::lanes::{each, per_lane};
-use sass::{Access, Origin, StoredData, WarpAccess};
+use sass::{Access, Load, Loads, Origin, StoredData, WarpAccess};
 
 use super::accesses::{Part, by_width};
 use super::{Scratch, Watcher};
@@ -28,7 +28,7 @@ impl Watcher<'_> {
         if !is_wanted {
             return None;
         }
-        let site = self.scratch.site(launch, origin.pc).number;
+        let site = self.scratch.sites.get(launch, origin.pc).number;
         let Scratch { clocks, memo, regions, stamper, shared, .. } = &mut *self.scratch;
         let block = region.and_then(|place| regions.all[place].block.as_deref());
         let (cells, base) = if GLOBAL { block?.storage.cells() } else { (&shared.cells, 0) };
@@ -62,9 +62,14 @@ impl Watcher<'_> {
             }
             return false;
         }
+        if !self.launch.wanted.shared_cells {
+            return false;
+        }
+        let each = &[Load { pc: origin.pc, distance: 0 }];
+        let alone = Loads { lowest: access, each, hull: access.hull.clone() };
         if what.0 {
             self.prepare_shared_write(&part.shared_hull());
-        } else if self.defer(part, strength) {
+        } else if part.is_whole() && self.defer(agent, &alone, strength) {
             return false;
         }
         let offset_of = self.scratch.shared.offset_of();
@@ -95,28 +100,21 @@ impl Watcher<'_> {
         }
     }
 
-    /// Whether a read of shared memory has been put off.
+    /// Whether some reads of shared memory, all within bounds, have been put off.
     #[inline(always)]
-    fn defer(&mut self, part: &Part, strength: Strength) -> bool {
-        if !(self.launch.wanted.shared_cells && part.is_whole()) {
+    pub(super) fn defer(&mut self, agent: usize, loads: &Loads, strength: Strength) -> bool {
+        let Scratch { clocks, shared: Shared { deferred: Some(deferred), .. }, .. } = self.scratch
+        else {
             return false;
-        }
-        let &Part { agent, origin, access, .. } = part;
-        let site = self.scratch.site(self.launch, origin.pc).number;
-        let Scratch { clocks, shared, .. } = &mut *self.scratch;
-        let read = || Read {
-            record: Record::new(
-                clocks.warps[agent].use_epoch().into(),
-                agent,
-                site,
-                false,
-                strength,
-            ),
-            bytes: access.bytes,
-            lanes: access.distinct,
-            offsets: per_lane(|lane| access.addresses[lane] as u32),
         };
-        shared.deferred.as_mut().is_some_and(|deferred| deferred.try_add(&access.hull, read))
+        deferred.try_add(&loads.hull, loads.each, || Read {
+            agent,
+            epoch: clocks.warps[agent].use_epoch(),
+            strength,
+            bytes: loads.lowest.bytes,
+            lanes: loads.lowest.distinct,
+            offsets: per_lane(|lane| loads.lowest.addresses[lane] as u32),
+        })
     }
 
     #[inline(always)]
@@ -127,11 +125,16 @@ impl Watcher<'_> {
     }
 
     pub(super) fn record_deferred(&mut self) {
-        let Scratch { clocks, memo, shared: Shared { cells, deferred, .. }, .. } = self.scratch;
-        for Read { record, bytes, lanes, offsets } in deferred.iter_mut().flat_map(|it| it.take()) {
+        let Scratch { clocks, memo, sites, shared: Shared { cells, deferred, .. }, .. } =
+            self.scratch;
+        let Some(deferred) = deferred else { return };
+        deferred.take(|&Read { agent, epoch, strength, bytes, lanes, offsets }, load| {
+            let site = sites.get(self.launch, load.pc).number;
+            let record = Record::new(epoch.into(), agent, site, false, strength);
             let mut shared =
                 Comparison::<false>::new((self.launch, self.cluster), clocks, memo, record);
-            by_width!(bytes, shared.check_lanes(cells, (lanes, &offsets.map(u64::from)), |it| it));
-        }
+            let addresses = offsets.map(|offset| u64::from(offset) + load.distance);
+            by_width!(bytes, shared.check_lanes(cells, (lanes, &addresses), |it| it));
+        });
     }
 }

@@ -3,6 +3,8 @@
 mod accesses;
 mod comparing;
 mod pieces;
+mod sites;
+mod vouching;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -13,11 +15,11 @@ use rustc_hash::FxHashSet;
 use sass::inst::Opcode;
 use sass::lanes::first;
 use sass::{
-    Access, Caches, Cause, Cluster, Decision, Event, Fault, FaultKind, Observer, Origin, Space,
-    StoredData, Turn, Undefined, WarpAccess,
+    Access, Caches, Cause, Cluster, Decision, Event, Fault, FaultKind, Loads, Matrix, MemoryOrder,
+    Observer, Origin, Space, StoredData, Turn, Undefined, WarpAccess,
 };
 
-use self::accesses::Site;
+use self::sites::Sites;
 use super::clocks::Clocks;
 use super::copies::{self, Copies};
 use super::divergence::{Complaint, Divergence, Place};
@@ -37,8 +39,7 @@ const MAX_STANDSTILL: (Duration, u32) = (Duration::from_secs(2), 1000);
 /// All that is kept for a cluster. The launch's next cluster takes it over.
 pub struct Scratch {
     pub regions: Regions,
-    /// Recent instructions, by address.
-    sites: Box<[Site]>,
+    sites: Sites,
     shared: Shared,
     local: Vec<Local>,
     clocks: Clocks,
@@ -123,7 +124,7 @@ impl Scratch {
     fn new(launch: &Launch) -> Self {
         Self {
             regions: Regions::default(),
-            sites: Site::none(),
+            sites: Sites::default(),
             shared: Shared::new(launch),
             local: (0..launch.kernel.warps()).map(|_| Local::default()).collect(),
             clocks: Clocks::default(),
@@ -385,6 +386,14 @@ impl Observer for Watcher<'_> {
         self.load(agent, origin, access)
     }
 
+    fn vouches_for(&mut self, origin: &Origin, loads: &Loads) -> bool {
+        let agent = self.resume(origin);
+        match loads.lowest.space {
+            Space::Shared => self.vouch_for_shared(agent, origin, loads),
+            _ => self.vouch_for_global(agent, origin, loads),
+        }
+    }
+
     fn storing(&mut self, origin: &Origin, access: &WarpAccess, data: &mut dyn StoredData) {
         let agent = self.resume(origin);
         self.store(agent, origin, access, data);
@@ -396,6 +405,15 @@ impl Observer for Watcher<'_> {
         match from.and_then(|from| self.load(agent, origin, from)) {
             Some(_) => to.copy_events(from).for_each(|event| self.observe(origin, event)),
             None => self.store_copy(agent, origin, to),
+        }
+    }
+
+    fn read_matrix(&mut self, origin: &Origin, matrix: &Matrix) {
+        let agent = self.resume(origin);
+        let is_inside = self.launch.holds_all_shared(&matrix.hull());
+        match is_inside && origin.ordering == MemoryOrder::Asynchronous {
+            true => self.check_operand(agent, origin, matrix),
+            false => matrix.events().for_each(|event| self.observe(origin, event)),
         }
     }
 

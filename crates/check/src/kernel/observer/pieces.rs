@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use sass::inst::Opcode;
 use sass::lanes::first;
-use sass::{Access, MemoryOrder, Origin, Space};
+use sass::{Access, Matrix, MemoryOrder, Origin, Space};
 
 use super::accesses::{mapped, strength};
 use super::{Scratch, Watcher};
@@ -45,14 +45,9 @@ impl Watcher<'_> {
         match space {
             _ if range.is_empty() => self.scratch.carried.clear(),
             Space::Global => {
-                let hint = self.scratch.site(self.launch, origin.pc).region as usize;
-                let is_known =
-                    self.scratch.regions.all.get(hint).is_some_and(|it| it.holds(&range));
-                let found = is_known
-                    .then_some(hint)
-                    .or_else(|| self.region(origin, access, range.clone(), own_lane));
+                let found = self.region_holding(origin.pc, &range);
+                let found = found.or_else(|| self.region(origin, access, range.clone(), own_lane));
                 let Some(place) = found else { return };
-                self.scratch.site(self.launch, origin.pc).region = place as u32;
                 self.scratch.regions.all[place].touch(&range, is_write);
                 if is_write {
                     self.scratch.copies.go_to_global(agent);
@@ -118,6 +113,19 @@ impl Watcher<'_> {
                 }
             }
             Space::Local | Space::Tensor => {}
+        }
+    }
+
+    /// As [`Self::piece`], for all the chunks of an asynchronous product's operand that is within bounds.
+    pub(super) fn check_operand(&mut self, agent: usize, origin: &Origin, matrix: &Matrix) {
+        self.scratch.has_advanced = true;
+        let (whose, offset_of) = ((agent, origin, None), self.scratch.shared.offset_of());
+        if let Some((mut shared, cells, _)) =
+            self.comparison::<false>(whose, (false, Strength::Weak), false)
+        {
+            (shared.is_of_whole_warp, shared.is_recorded) = (true, false);
+            let places = matrix.addresses().map(|address| (first(origin.lanes), address));
+            shared.check_each::<{ Matrix::CHUNK_BYTES as u64 }>(cells, places, offset_of);
         }
     }
 }

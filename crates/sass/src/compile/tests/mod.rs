@@ -1,11 +1,16 @@
-//! Random programs leave the same registers, memory and faults, compiled as interpreted.
+//! Random programs leave the same registers, memory and faults, compiled as interpreted. An observer
+//! hears the same of them too.
 
+mod auditor;
+
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fastrand::Rng;
 use zerocopy::IntoBytes;
 
+use self::auditor::Auditor;
 use crate::code::Fetcher;
 use crate::inst::{Opcode, UNIFORM_REGISTERS};
 use crate::lanes::{ALL, LANES, Lanes, Mask};
@@ -13,7 +18,9 @@ use crate::machine::{Machine, Place, SharedMemory, Tlb, Via};
 use crate::registers::{Pred, PredDst, Reg, TRUE_PREDICATE};
 use crate::semantics::Instruction;
 use crate::warp::Warp;
-use crate::{Access, Arch, CodeCache, Grid, Memory, MemoryFault, Simd, Span, Tuning, decode};
+use crate::{
+    Access, Arch, CodeCache, Grid, Memory, MemoryFault, Observer, Simd, Span, Tuning, decode,
+};
 
 /// Programs for each instruction set, unless `SASS_PROGRAMS` says.
 const PROGRAMS: usize = 400;
@@ -120,7 +127,11 @@ fn random_addresses(rng: &mut Rng) -> Lanes {
 }
 
 /// What a warp leaves behind, from a state that `seed` gives; or its fault.
-fn run(arch: Arch, program: &[u128], seed: u64, code: &CodeCache) -> Result<Vec<u32>, String> {
+fn run(
+    (arch, program, seed): (Arch, &[u128], u64),
+    code: &CodeCache,
+    observer: Option<&mut dyn Observer>,
+) -> Result<Vec<u32>, String> {
     let rng = &mut Rng::with_seed(seed);
     let mut memory = vec![0u128; (DATA_BYTES + CODE_BYTES) / size_of::<u128>()];
     let (data, text) = memory.split_at_mut(DATA_BYTES / size_of::<u128>());
@@ -172,7 +183,10 @@ fn run(arch: Arch, program: &[u128], seed: u64, code: &CodeCache) -> Result<Vec<
     let (tlb, slots, cancelled) = (&mut Tlb::default(), &mut Vec::new(), &mut 0);
     let mut machine =
         Machine::new(&grid, (&flat, tlb), slots, &mut shared, &mut [], cancelled, None);
-    warp.run::<false>(&mut machine, &mut Fetcher::new(code, &flat)).map_err(|it| it.to_string())?;
+    machine.observer = observer.map(|it| it as _);
+    let run = if machine.is_observed() { Warp::run::<true> } else { Warp::run::<false> };
+    run(&mut warp, &mut machine, &mut Fetcher::new(code, &flat)).map_err(|it| it.to_string())?;
+    machine.observer = None;
 
     let r = &warp.registers;
     let rows = (0..REGISTERS).map(Reg::general).chain((0..UNIFORM_REGISTERS).map(Reg::uniform));
@@ -214,27 +228,29 @@ fn random_program(arch: Arch, vocabulary: &[Vec<u128>], rng: &mut Rng) -> Vec<u1
 fn check(arch: Arch) {
     let programs = std::env::var("SASS_PROGRAMS").map_or(PROGRAMS, |it| it.parse().unwrap());
     let rng = &mut Rng::with_seed(arch.sm().into());
-    let (vocabulary, mut faults) = (vocabulary(arch, rng), 0);
+    let (vocabulary, mut faults, answers) = (vocabulary(arch, rng), 0, Cell::new([0; 2]));
     for _ in 0..programs {
         let (program, seed) = (random_program(arch, &vocabulary, rng), rng.u64(..));
-        let expected = run(arch, &program, seed, &CodeCache::portable());
-        faults += usize::from(expected.is_err());
+        // The second run is observed. Before a fault, it may offer loads that are then not made.
+        let outcomes = |program: &[u128], code: &CodeCache| {
+            let (case, mut auditor) = ((arch, program, seed), Auditor::new(&answers));
+            let observed = run(case, code, Some(&mut auditor));
+            (run(case, code, None), observed.map(|state| (state, auditor.heard)))
+        };
+        let expected = outcomes(&program, &CodeCache::portable());
+        faults += usize::from(expected.0.is_err());
         for simd in Simd::available() {
-            let differs = |program: &[u128], expected: &Result<_, _>| {
+            let compiled = |program: &[u128]| {
                 let code =
                     CodeCache::new(Tuning { simd, compile_after: Some(0), ..Tuning::default() });
-                let outcome = run(arch, program, seed, &code);
+                let outcomes = outcomes(program, &code);
                 assert_eq!(code.fragments_compiled() == 0, simd == Simd::BASELINE);
-                outcome != *expected
+                outcomes
             };
-            if differs(&program, &expected) {
-                let fails = |len: &usize| {
-                    differs(
-                        &program[..*len],
-                        &run(arch, &program[..*len], seed, &CodeCache::portable()),
-                    )
-                };
-                let shortest = &program[..(1..=program.len()).find(fails).unwrap()];
+            if compiled(&program) != expected {
+                let mut starts = (1..=program.len()).map(|len| &program[..len]);
+                let differs = |it: &&[u128]| compiled(it) != outcomes(it, &CodeCache::portable());
+                let shortest = starts.find(differs).unwrap();
                 let text =
                     shortest.iter().map(|&word| format!("{}\n", decode(arch, word).unwrap()));
                 panic!(
@@ -246,6 +262,8 @@ fn check(arch: Arch) {
         }
     }
     assert!((1..programs / 2).contains(&faults), "{faults} of {programs} fault");
+    let compiles = Simd::available().len() > 1;
+    assert_eq!(answers.get().map(|count| count > 0), [compiles; 2], "loads declined, and not");
 }
 
 #[test]
