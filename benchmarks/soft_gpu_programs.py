@@ -48,6 +48,19 @@ def product(device: str, dtype: str) -> Work:
     return lambda: bits([a @ b for _ in range(4)][-1])
 
 
+def repeated(device: str, operation: Callable[[Any, Any], Any]) -> Work:
+    """Forty times an operation on matrices of 16 MiB. It does little but load and store."""
+    torch = seeded_torch()
+    a, b = (torch.randn(2 * SIDE, 2 * SIDE).to(device) for _ in range(2))
+
+    def work() -> bytes:
+        for _ in range(40):
+            result = operation(a, b)
+        return bits(result[0])
+
+    return warmed(work)
+
+
 def compile_cold(device: str) -> Work:
     """Compiles a small model, and runs it forwards and backwards."""
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.environ["TRITON_CACHE_DIR"] = tempfile.mkdtemp()
@@ -121,6 +134,8 @@ def llama(device: str) -> Work:
 WORKLOADS: dict[str, Callable[[str], Work]] = {
     "sgemm": lambda device: product(device, "float32"),
     "hgemm": lambda device: product(device, "float16"),
+    "add": lambda device: repeated(device, lambda a, b: a + b),
+    "fft": lambda device: repeated(device, lambda a, _: seeded_torch().fft.rfft(a)),
     "compile": compile_cold,
     "resnet": resnet,
     "sph": sph,

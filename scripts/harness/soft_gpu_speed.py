@@ -17,15 +17,11 @@ from harness.project import HarnessError
 
 KERNELS = Program(project.ROOT / "benchmarks" / "soft_gpu.cu", flags=("-ldl",))
 PROGRAMS = project.ROOT / "benchmarks" / "soft_gpu_programs.py"
-WORKLOADS = ("sgemm", "hgemm", "compile", "resnet", "sph", "llama")
+WORKLOADS = ("sgemm", "hgemm", "add", "fft", "compile", "resnet", "sph", "llama")
 TIME_LIMIT = 900
 SMALL_RUNS = 100
-# The other columns of --check, each with its variable.
-CHECKING = {
-    "interpreted": ("SOFTGPU_COMPILE", "none"),
-    "no races": ("SOFTGPU_CHECK", "memory,uninitialised,barriers"),
-    "all checks": ("SOFTGPU_CHECK", "all"),
-}
+# The other columns of --check, each with its options for `ferrule check`.
+CHECKING = {"no races": ("--only", "memory,uninitialised,barriers"), "all checks": ()}
 
 
 @dataclass(frozen=True)
@@ -34,15 +30,16 @@ class Setup:
     bed: Bed
     threads: int
     device: str = "cuda"
-    variables: tuple[tuple[str, str], ...] = ()
+    check_options: tuple[str, ...] | None = None
 
     def run(self, command: Sequence[str | Path], times: int = 1) -> process.Outcome:
         """A shell does the repeating, since Python notices an exit some milliseconds late."""
         loop = ["sh", "-ec", f'for _ in $(seq {times}); do "$@"; done', "-"]
         # A program that is linked with a driver needs one to start, even for the CPU.
         launcher = self.bed.launcher(Driver.FERRULE)
+        if self.check_options is not None:
+            launcher = [*self.bed.ferrule("check", Driver.FERRULE), *self.check_options, "--"]
         variables = {**self.bed.environment(), "SOFTGPU_THREADS": str(self.threads)}
-        variables.update(self.variables)
         outcome = process.run([*loop, *launcher, *command], timeout=TIME_LIMIT, env=variables)
         if outcome.status != 0:
             raise HarnessError(f"exit {outcome.ending}\n{outcome.stdout}{outcome.stderr}")
@@ -106,7 +103,7 @@ def main() -> int:
         own = beds.enter_context(bed.prepare(options))
         setups = [Setup("one core", own, 1), Setup("two cores", own, 2)]
         if options.check:
-            setups[1:] = (Setup(name, own, 1, variables=(it,)) for name, it in CHECKING.items())
+            setups[1:] = (Setup(name, own, 1, check_options=it) for name, it in CHECKING.items())
         if options.against:
             if not (options.against / "libsoftgpu.so").exists():
                 raise HarnessError(f"{options.against} has no libsoftgpu.so")

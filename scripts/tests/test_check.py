@@ -115,9 +115,13 @@ class Bugs(unittest.TestCase):
     def test_hot_loops(self):
         self.assert_found("hot")
 
-    def test_code_that_is_compiled_from_its_first_run(self):
-        for name in ("memory", "uninitialised", "races", "barriers"):
-            self.assert_found(name, env={"SOFTGPU_COMPILE": "all"})
+    def test_each_check_alone_in_compiled_code(self):
+        for name in ("memory", "uninitialised", "races", "streams", "barriers"):
+            # Only the records for races have the line of a kernel that a free races with.
+            cases = marks(name).keys() - {"freed_elsewhere"}
+            settings = {"env": {"SOFTGPU_COMPILE": "all"}, "options": ("--only", name)}
+            with self.subTest(name):
+                self.assert_found(name, only=cases, **settings)
 
     def test_code_for_debugging(self):
         cases = ["past_end", "inlined", "local_array", "shared_end", "after_free"]

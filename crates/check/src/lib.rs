@@ -88,6 +88,11 @@ impl Checker {
         self.checks.contains(&check)
     }
 
+    /// They come from unwritten memory, and from shuffles that read an absent lane.
+    fn follows_undefined_values(&self) -> bool {
+        self.is_on(Check::Uninitialised) || self.is_on(Check::Barriers)
+    }
+
     fn is_forked(&self) -> bool {
         self.pid != std::process::id()
     }

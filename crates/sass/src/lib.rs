@@ -56,8 +56,8 @@ pub use inst::{Inst, MemoryOrder, Scope};
 pub use machine::SHARED_OFFSET_BITS;
 pub use memory::{Access, Memory, MemoryFault, Message, Span};
 pub use observer::{
-    Cause, Decision, Event, Load, Loads, Matrix, Observer, Origin, StoredData, Undefined, Update,
-    WarpAccess,
+    Cause, Decision, Event, Matrix, Member, Observer, Origin, Series, StoredData, Undefined,
+    Update, WarpAccess,
 };
 pub use semantics::{Operation, can_run, global_timer_ns};
 pub use warp::WARPS_IN_GROUP;

@@ -220,7 +220,7 @@ impl Warp {
                 }
             };
             let (active, allocated) = (self.flow.active, self.registers.count());
-            // Where the last fragment ends whose loads the observer has declined.
+            // Where the last fragment ends whose accesses the observer has declined.
             let (is_partial, mut declined_end) = (active != ALL, 0);
             while page.contains(pc) {
                 let content = match OBSERVED {
@@ -252,7 +252,7 @@ impl Warp {
                         (pc, self.flow.pc, executed) = (end, end, executed + instructions);
                         continue;
                     }
-                    if fragment.screen.has_loads() {
+                    if fragment.screen.has_accesses() {
                         declined_end = end;
                         continue;
                     }

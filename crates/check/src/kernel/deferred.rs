@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use sass::Load;
+use sass::Member;
 use sass::lanes::{LANES, Mask};
 
 use crate::memory::Strength;
@@ -62,7 +62,7 @@ pub struct Read {
 pub struct Deferred {
     /// Each with the places of its instructions in `loads`.
     reads: Vec<(Read, Range<usize>)>,
-    loads: Vec<Load>,
+    loads: Vec<Member>,
     read: Lines,
     written: Lines,
 }
@@ -85,7 +85,7 @@ impl Deferred {
     pub fn try_add(
         &mut self,
         hull: &Range<u64>,
-        loads: &[Load],
+        loads: &[Member],
         read: impl FnOnce() -> Read,
     ) -> bool {
         let is_listed = self.reads.len() < MAX_READS && !self.written.has_any(hull);
@@ -105,7 +105,7 @@ impl Deferred {
     }
 
     /// Empties the list, instruction by instruction.
-    pub fn take(&mut self, mut visit: impl FnMut(&Read, &Load)) {
+    pub fn take(&mut self, mut visit: impl FnMut(&Read, &Member)) {
         for (read, places) in &self.reads {
             self.loads[places.clone()].iter().for_each(|load| visit(read, load));
         }

@@ -48,6 +48,20 @@ use crate::memory::{Block, Record, Use, UseKind, View};
 use crate::order::{Moment, Operation};
 use crate::report::{CodeView, Thread};
 
+/// Calls a function that is generic in the width of an access.
+macro_rules! by_width {
+    ($bytes:expr, $receiver:ident.$method:ident($($argument:expr),*)) => {
+        match $bytes {
+            1 => $receiver.$method::<1>($($argument),*),
+            2 => $receiver.$method::<2>($($argument),*),
+            4 => $receiver.$method::<4>($($argument),*),
+            8 => $receiver.$method::<8>($($argument),*),
+            _ => $receiver.$method::<16>($($argument),*),
+        }
+    };
+}
+use by_width;
+
 /// Counts the turns in which a kernel did more than wait.
 static TURNS_WORKED: AtomicU64 = AtomicU64::new(0);
 
@@ -193,7 +207,7 @@ impl Launch {
             wanted: Wanted {
                 cells: is_on(Check::Races) || is_on(Check::Streams),
                 shared_cells: is_on(Check::Races),
-                states: is_on(Check::Uninitialised),
+                states: checker().follows_undefined_values(),
             },
             overlaps,
             floor: Record::first_at(floor),

@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use sass::lanes::{LANES, Mask, each, has};
-use sass::{Cause, Undefined};
+use sass::lanes::{ALL, LANES, Mask, each, has};
+use sass::{Cause, Member, Series, Undefined, WarpAccess};
 
+use super::by_width;
 use crate::checker;
 use crate::memory::{State, States, UndefinedRead, WORD_BYTES};
 
@@ -25,14 +26,61 @@ impl<F: Fn(u64) -> u64> Mapped<'_, F> {
         start..start + (addresses.end - addresses.start)
     }
 
+    /// What turns each address of `hull` into its offset, unless they are in different blocks of a cluster.
     #[inline(always)]
-    pub fn are_defined<const BYTES: usize>(&self, lanes: Mask, addresses: &[u64; LANES]) -> bool {
-        each(lanes).all(|lane| self.0.are_defined::<BYTES>(self.1(addresses[lane])))
+    fn bias(&self, hull: &Range<u64>) -> Option<u64> {
+        let [first, last] = [hull.start, hull.end - 1].map(|it| self.1(it).wrapping_sub(it));
+        (first == last).then_some(first)
     }
 
     #[inline(always)]
-    pub fn define<const BYTES: usize>(&self, lanes: Mask, addresses: &[u64; LANES]) {
-        each(lanes).for_each(|lane| self.0.define::<BYTES>(self.1(addresses[lane])));
+    pub fn are_defined(&self, Series { lowest, members, hull }: &Series) -> bool {
+        /// A look at one lane's states takes about as long as a scan of this many.
+        const BYTES_PER_LOOK: u64 = 16;
+        let (states, &&WarpAccess { bytes, distinct, ref addresses, .. }) = (self.0, lowest);
+        let is_all = |range: &Range<u64>, distance| {
+            let Range { start, end } = self.offsets(range);
+            states.is_all(start + distance..end + distance, State::DEFINED)
+        };
+        let span = |range: &Range<u64>| range.end - range.start;
+        let look = span(&lowest.hull).min(u64::from(distinct.count_ones()) * BYTES_PER_LOOK);
+        let bias = self.bias(hull);
+        if bias.is_some() && span(hull) <= look * members.len() as u64 && is_all(hull, 0) {
+            return true;
+        }
+        members.iter().all(|&Member { distance, .. }| match bias {
+            Some(_) if lowest.is_consecutive => is_all(&lowest.hull, distance),
+            Some(bias) if distinct == ALL => {
+                let offsets = addresses.iter().map(|it| (it + distance).wrapping_add(bias));
+                by_width!(bytes, states.are_defined(offsets))
+            }
+            _ => {
+                let offsets = each(distinct).map(|lane| self.1(addresses[lane] + distance));
+                by_width!(bytes, states.are_defined(offsets))
+            }
+        })
+    }
+
+    #[inline(always)]
+    pub fn define(&self, Series { lowest, members, hull }: &Series) {
+        let (states, &&WarpAccess { bytes, distinct, ref addresses, .. }) = (self.0, lowest);
+        let bias = self.bias(hull);
+        for &Member { distance, .. } in *members {
+            match bias {
+                Some(_) if lowest.is_consecutive => {
+                    let Range { start, end } = self.offsets(&lowest.hull);
+                    states.fill(start + distance..end + distance, State::DEFINED)
+                }
+                Some(bias) if distinct == ALL => {
+                    let offsets = addresses.iter().map(|it| (it + distance).wrapping_add(bias));
+                    by_width!(bytes, states.define(offsets))
+                }
+                _ => {
+                    let offsets = each(distinct).map(|lane| self.1(addresses[lane] + distance));
+                    by_width!(bytes, states.define(offsets))
+                }
+            }
+        }
     }
 }
 

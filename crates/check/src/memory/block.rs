@@ -6,7 +6,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use check_abi::MemoryKind;
-use check_log::Check;
 use parking_lot::Mutex;
 
 use super::uses::Uses;
@@ -99,7 +98,7 @@ impl Block {
     pub fn is_tracked(&self) -> bool {
         self.storage.kind == MemoryKind::Device
             && !self.storage.is_exported.load(Relaxed)
-            && checker().is_on(Check::Uninitialised)
+            && checker().follows_undefined_values()
     }
 
     /// `None` unless it is tracked.

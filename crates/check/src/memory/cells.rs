@@ -11,10 +11,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use zerocopy::FromZeros;
 
+use super::spare::Spare;
+
 /// Memory is shadowed in pieces of this size, as they are touched.
 const CHUNK_BYTES: u64 = 32 << 10;
 pub const WORD_BYTES: u64 = 4;
 const HALF_BYTES: u64 = 2;
+const CHUNK_WORDS: usize = (CHUNK_BYTES / WORD_BYTES) as usize;
 
 /// With what else an access may overlap in time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -184,7 +187,26 @@ fn zeroed(count: usize) -> Box<[Cell]> {
     <[Cell]>::new_box_zeroed_with_elems(count).expect("no memory is left for the checker")
 }
 
+/// The `words` of whole chunks.
+static SPARE: Spare<Box<[Cell]>> = Spare::new();
+
+impl Drop for Chunk {
+    fn drop(&mut self) {
+        if self.words.len() == CHUNK_WORDS {
+            SPARE.keep(size_of_val(&*self.words), std::mem::take(&mut self.words));
+        }
+    }
+}
+
 impl Chunk {
+    fn new(words: usize) -> Self {
+        let is_whole = words == CHUNK_WORDS;
+        let mut spare = is_whole.then(|| SPARE.take(words * size_of::<Cell>())).flatten();
+        spare.iter_mut().for_each(|cells| cells.zero());
+        let (halves, bytes) = Default::default();
+        Self { words: spare.unwrap_or_else(|| zeroed(words)), halves, bytes }
+    }
+
     /// Visits the cells of an aligned word, half or byte.
     #[inline(always)]
     fn visit(&self, offset: usize, bytes: u64, visit: &mut impl FnMut(&Cell)) {
@@ -207,7 +229,9 @@ impl Chunk {
                 half.split_into(pair);
             }
             let touched = if bytes >= HALF_BYTES { pair } else { &pair[offset % 2..][..1] };
-            touched.iter().for_each(&mut *visit);
+            for byte in touched {
+                visit(byte);
+            }
         }
     }
 }
@@ -226,9 +250,7 @@ impl Cells {
     fn chunk(&self, offset: u64) -> Option<&Chunk> {
         let new = || {
             let bytes = (self.bytes - offset / CHUNK_BYTES * CHUNK_BYTES).min(CHUNK_BYTES);
-            let (words, (halves, bytes)) =
-                (zeroed(bytes.div_ceil(WORD_BYTES) as usize), Default::default());
-            Box::new(Chunk { words, halves, bytes })
+            Box::new(Chunk::new(bytes.div_ceil(WORD_BYTES) as usize))
         };
         Some(self.chunks.get((offset / CHUNK_BYTES) as usize)?.get_or_init(new))
     }

@@ -5,6 +5,7 @@ mod block;
 mod causes;
 mod cells;
 mod footprint;
+mod spare;
 mod states;
 mod uses;
 

@@ -1,8 +1,11 @@
 //! For each byte of some memory, whether it has been written, and with what.
 
-use std::ops::Range;
+use std::mem::ManuallyDrop;
+use std::ops::{Range, RangeInclusive};
 
 use memmap2::{MmapOptions, MmapRaw};
+
+use super::spare::Spare;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct State(pub u8);
@@ -21,13 +24,33 @@ impl State {
 
 /// Threads share this as they share the memory that it describes. Two reach the same state at once only
 /// where the program races, and any value is a valid state.
-pub struct States(MmapRaw);
+pub struct States(ManuallyDrop<MmapRaw>);
+
+static SPARE: Spare<MmapRaw> = Spare::new();
+/// Smaller mappings take few faults, and a program may touch too little of a larger one to clear it all.
+const SPARE_SIZES: RangeInclusive<usize> = 64 << 10..=64 << 20;
+
+impl Drop for States {
+    fn drop(&mut self) {
+        // SAFETY: nothing uses the field after this.
+        let pages = unsafe { ManuallyDrop::take(&mut self.0) };
+        if SPARE_SIZES.contains(&pages.len()) {
+            SPARE.keep(pages.len(), pages);
+        }
+    }
+}
 
 impl States {
-    /// All are unwritten, and take no memory until they are touched.
+    /// All are unwritten. A new mapping takes no memory until it is touched.
     pub fn new(bytes: u64) -> Self {
-        let pages = MmapOptions::new().len(bytes.max(1) as usize).no_reserve_swap().map_anon();
-        Self(pages.expect("no addresses are left for the checker").into())
+        let len = bytes.max(1) as usize;
+        if let Some(pages) = SPARE_SIZES.contains(&len).then(|| SPARE.take(len)).flatten() {
+            let states = Self(ManuallyDrop::new(pages));
+            states.fill(0..bytes, State::UNWRITTEN);
+            return states;
+        }
+        let pages = MmapOptions::new().len(len).no_reserve_swap().map_anon();
+        Self(ManuallyDrop::new(pages.expect("no addresses are left for the checker").into()))
     }
 
     /// Leaves out what lies beyond the end.
@@ -38,22 +61,27 @@ impl States {
         (self.0.as_mut_ptr().wrapping_add(start), end - start)
     }
 
+    /// Finds the `N` states at an offset, if they exist.
     #[inline(always)]
-    fn at<const N: usize>(&self, offset: u64) -> Option<*mut [u8; N]> {
-        let is_inside = offset as usize <= self.0.len().checked_sub(N)?;
-        is_inside.then(|| self.0.as_mut_ptr().wrapping_add(offset as usize).cast())
+    fn places<const N: usize>(&self) -> impl Fn(u64) -> Option<*mut [u8; N]> {
+        let (first, count) = (self.0.as_mut_ptr(), (self.0.len() + 1).saturating_sub(N));
+        move |offset| {
+            ((offset as usize) < count).then(|| first.wrapping_add(offset as usize).cast())
+        }
     }
 
-    /// Whether the `N` bytes at `offset` all exist, and are defined.
+    /// Whether the `N` bytes at each of `offsets` all exist, and are defined.
     #[inline(always)]
-    pub fn are_defined<const N: usize>(&self, offset: u64) -> bool {
+    pub fn are_defined<const N: usize>(&self, offsets: impl Iterator<Item = u64>) -> bool {
+        let at = self.places::<N>();
         // SAFETY: `at` has checked the range, and the type's comment covers other threads.
-        self.at::<N>(offset).is_some_and(|states| unsafe { states.read() } == [State::DEFINED.0; N])
+        let is_defined = |states: *mut [u8; N]| unsafe { states.read() } == [State::DEFINED.0; N];
+        offsets.map(at).all(|states| states.is_some_and(is_defined))
     }
 
     #[inline(always)]
-    pub fn define<const N: usize>(&self, offset: u64) {
-        if let Some(states) = self.at::<N>(offset) {
+    pub fn define<const N: usize>(&self, offsets: impl Iterator<Item = u64>) {
+        for states in offsets.filter_map(self.places::<N>()) {
             // SAFETY: as in `are_defined`.
             unsafe { states.write([State::DEFINED.0; N]) }
         }

@@ -79,9 +79,9 @@ pub struct Purpose {
 pub enum Content {
     /// For a run that has no observer.
     Any,
-    /// Those that an observer need not see, and loads that it can be asked about beforehand.
+    /// Those that an observer need not see, and accesses that it can be asked about beforehand.
     Screened,
-    /// No loads either, for when it has declined them.
+    /// No accesses either, for when it has declined them.
     Quiet,
 }
 

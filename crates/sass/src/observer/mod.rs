@@ -13,7 +13,7 @@ use std::ops::Range;
 pub(crate) use self::dataflow::Dataflow;
 use self::dataflow::MemoryOperation;
 pub(crate) use self::screen::Screen;
-pub use self::screen::{Load, Loads};
+pub use self::screen::{Member, Series};
 pub(crate) use self::step::step;
 pub(crate) use self::undefined::UndefinedRegisters;
 use crate::fault::Space;
@@ -38,9 +38,10 @@ pub trait Observer {
         None
     }
 
-    /// Offers loads that compiled code is about to make. `true` says that they bring nothing undefined, and
-    /// takes the place of [`Self::loaded`]. They may come there even so, if others beside them are declined.
-    fn vouches_for(&mut self, _: &Origin, _: &Loads) -> bool {
+    /// Offers weak, aligned accesses to global or shared memory that compiled code is about to make: loads,
+    /// or stores of defined values. `true` says that they bring nothing undefined, and takes the place of
+    /// [`Self::loaded`] or [`Self::storing`]. They may come there even so, if others beside them are declined.
+    fn vouches_for(&mut self, _: &Origin, _: &Series) -> bool {
         false
     }
 
@@ -126,6 +127,7 @@ pub struct WarpAccess {
     pub hull: Range<u64>,
     /// Whether all lanes take part, each just after the one before.
     pub is_consecutive: bool,
+    pub is_aligned: bool,
     /// `lanes`, less some whose two neighbours have their address.
     pub distinct: Mask,
 }
@@ -156,14 +158,16 @@ impl WarpAccess {
         if lanes == ALL {
             // Lanes of one access hardly ever differ by a multiple of 4 GiB, and `hull` tells.
             let low = per_lane(|lane| addresses[lane] as u32);
-            let starts = mask_of(|lane| low[lane] != low[lane.saturating_sub(1)]) | 1;
+            let mut before = low;
+            before[1..].copy_from_slice(&low[..LANES - 1]);
+            let starts = mask_of(|lane| low[lane] != before[lane]) | 1;
             distinct = starts | starts.rotate_right(1);
         } else {
             addresses = per_lane(|lane| if has(lanes, lane) { addresses[lane] } else { head });
         }
-        let (mut least, mut greatest, mut strays) = (head, head, 0);
+        let (mut least, mut greatest, mut strays, mut all) = (head, head, 0, 0);
         for (lane, address) in (0..).zip(addresses) {
-            (least, greatest) = (least.min(address), greatest.max(address));
+            (least, greatest, all) = (least.min(address), greatest.max(address), all | address);
             strays |= address ^ head.wrapping_add(lane << bytes.trailing_zeros());
         }
         if greatest - least > u32::MAX.into() {
@@ -179,13 +183,9 @@ impl WarpAccess {
             addresses,
             hull,
             is_consecutive,
+            is_aligned: all & u64::from(bytes - 1) == 0,
             distinct,
         })
-    }
-
-    #[inline]
-    pub fn is_aligned(&self) -> bool {
-        self.addresses.iter().fold(0, |all, address| all | address) & u64::from(self.bytes - 1) == 0
     }
 
     fn event(&self, lane: usize) -> Event {

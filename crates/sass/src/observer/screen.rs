@@ -1,8 +1,8 @@
 //! Decides whether an observed warp may run a compiled fragment.
 //!
 //! Compiled code does not follow undefined values. So none may be in a register that the fragment names,
-//! and the observer must vouch for each of its loads beforehand. That needs their addresses, so a fragment
-//! ends before a load that depends on one of its own results.
+//! and the observer must vouch for each of its accesses beforehand. That needs their addresses, so a fragment
+//! ends before an access that depends on one of its own results.
 
 use std::ops::Range;
 
@@ -19,28 +19,34 @@ use crate::registers::Pred;
 use crate::semantics::Instruction;
 use crate::warp::Warp;
 
-/// One instruction of some [`Loads`].
-#[derive(Clone, Copy, Debug)]
-pub struct Load {
+/// One instruction of a [`Series`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Member {
     pub pc: u64,
-    /// How far its addresses lie beyond the lowest load's. It is a multiple of their size.
+    /// How far its addresses lie beyond the lowest member's. It is a multiple of their size.
     pub distance: u64,
 }
 
-/// Aligned, weak loads of a warp from global or shared memory, which differ only in their offsets.
-pub struct Loads<'a> {
+/// Loads, or stores, of a warp that differ only in their offsets.
+pub struct Series<'a> {
     /// What the one with the least offset reaches.
     pub lowest: &'a WarpAccess,
     /// In the program's order.
-    pub each: &'a [Load],
+    pub members: &'a [Member],
     /// From the first byte that one of them touches to the last.
     pub hull: Range<u64>,
 }
 
-impl Loads<'_> {
+impl<'a> Series<'a> {
+    /// For a `member` whose distance is 0.
+    #[inline(always)]
+    pub fn alone(access: &'a WarpAccess, member: &'a Member) -> Self {
+        Self { lowest: access, members: std::slice::from_ref(member), hull: access.hull.clone() }
+    }
+
     /// What one of them reaches.
     #[inline(always)]
-    pub fn access(&self, &Load { distance, .. }: &Load) -> WarpAccess {
+    pub fn access(&self, &Member { distance, .. }: &Member) -> WarpAccess {
         let WarpAccess { addresses, hull, .. } = self.lowest;
         WarpAccess {
             addresses: per_lane(|lane| addresses[lane] + distance),
@@ -50,14 +56,14 @@ impl Loads<'_> {
     }
 }
 
-/// What becomes a [`Loads`] once a warp's registers are known.
+/// What becomes a [`Series`] once a warp's registers are known.
 struct Group {
-    /// That of the load with the least offset.
+    /// That of the member with the least offset.
     operation: MemoryOperation,
     opcode: Opcode,
     ordering: MemoryOrder,
     guard: Pred,
-    loads: Vec<Load>,
+    members: Vec<Member>,
     greatest_distance: u64,
 }
 
@@ -76,26 +82,26 @@ impl Group {
         let least = &mut self.operation.address.offset;
         if offset < *least {
             let shift = std::mem::replace(least, offset).abs_diff(offset);
-            self.loads.iter_mut().for_each(|load| load.distance += shift);
+            self.members.iter_mut().for_each(|it| it.distance += shift);
         }
-        self.loads.push(Load { pc, distance: offset.abs_diff(*least) });
-        self.greatest_distance = self.loads.iter().fold(0, |all, load| all.max(load.distance));
+        self.members.push(Member { pc, distance: offset.abs_diff(*least) });
+        self.greatest_distance = self.members.iter().fold(0, |all, it| all.max(it.distance));
     }
 
     #[inline(always)]
     fn passes(&self, warp: &Warp, machine: &mut Machine) -> bool {
-        let Self { operation, opcode, ordering, guard, loads, greatest_distance } = self;
+        let Self { operation, opcode, ordering, guard, members, greatest_distance } = self;
         let enabled = warp.flow.active & warp.registers.test(*guard);
         let mut accesses = [None, None, None];
         locate(operation, &warp.registers, machine, enabled, &mut accesses);
-        let origin = Origin::new(warp, machine, enabled, (loads[0].pc, *opcode, *ordering));
+        let origin = Origin::new(warp, machine, enabled, (members[0].pc, *opcode, *ordering));
         let observer = machine.observer.as_mut().expect("the run is observed");
         accesses.iter().flatten().all(inlined!(|lowest: &WarpAccess| {
             let hull = lowest.hull.start..lowest.hull.end.saturating_add(*greatest_distance);
             lowest.space != Space::Local
-                && lowest.is_aligned()
+                && lowest.is_aligned
                 && hull.end < u64::MAX
-                && observer.vouches_for(&origin, &Loads { lowest, each: loads, hull })
+                && observer.vouches_for(&origin, &Series { lowest, members, hull })
         }))
     }
 }
@@ -114,25 +120,13 @@ impl Screen {
         &mut self,
         (pc, instruction): (u64, &Instruction),
         dataflow: &Dataflow,
-        takes_loads: bool,
+        takes_accesses: bool,
     ) -> bool {
+        let is_weak = matches!(instruction.ordering, MemoryOrder::Weak | MemoryOrder::ReadOnly);
         match &dataflow.kind {
             _ if dataflow.is_quiet => {}
-            Kind::Memory(load) if takes_loads && self.can_foresee(load, dataflow) => {
-                let &Instruction { guard, ordering, .. } = instruction;
-                let found = self.groups.iter().position(|group| group.admits(guard, load));
-                let place = found.unwrap_or_else(|| {
-                    self.groups.push(Group {
-                        operation: load.clone(),
-                        opcode: dataflow.opcode,
-                        ordering,
-                        guard,
-                        loads: Vec::new(),
-                        greatest_distance: 0,
-                    });
-                    self.groups.len() - 1
-                });
-                self.groups[place].add(pc, load.address.offset);
+            Kind::Memory(it) if takes_accesses && is_weak && self.can_foresee(it, dataflow) => {
+                self.group_for(instruction, dataflow.opcode, it).add(pc, it.address.offset)
             }
             _ => return false,
         }
@@ -141,22 +135,46 @@ impl Screen {
         true
     }
 
-    /// Only weak loads can be compiled, so the ordering needs no look.
-    fn can_foresee(&self, operation: &MemoryOperation, dataflow: &Dataflow) -> bool {
-        let Dataflow { guard, addressing, reads, writes, .. } = dataflow;
-        operation.access == Access::Read
-            && operation.address.via != Via::Local
-            && !writes.contains(&Slot::STACK_POINTER)
-            && !guard.iter().chain(addressing).chain(reads).any(|&slot| self.written.has(slot))
+    fn group_for(
+        &mut self,
+        &Instruction { guard, ordering, .. }: &Instruction,
+        opcode: Opcode,
+        operation: &MemoryOperation,
+    ) -> &mut Group {
+        // Loads may change places, and stores may not.
+        let reachable = if operation.access == Access::Read { self.groups.len() } else { 1 };
+        let mut places = (0..self.groups.len()).rev().take(reachable);
+        if let Some(place) = places.find(|&place| self.groups[place].admits(guard, operation)) {
+            return &mut self.groups[place];
+        }
+        let (operation, members) = (operation.clone(), Vec::new());
+        self.groups.push_mut(Group {
+            operation,
+            opcode,
+            ordering,
+            guard,
+            members,
+            greatest_distance: 0,
+        })
     }
 
-    pub fn has_loads(&self) -> bool {
+    fn can_foresee(&self, operation: &MemoryOperation, dataflow: &Dataflow) -> bool {
+        let Dataflow { guard, addressing, reads, writes, .. } = dataflow;
+        // A load's other source is its condition. A store's are its data, which are defined.
+        let conditions = if operation.access == Access::Read { &reads[..] } else { &[] };
+        operation.access != Access::Atomic
+            && operation.address.via != Via::Local
+            && !writes.contains(&Slot::STACK_POINTER)
+            && !guard.iter().chain(addressing).chain(conditions).any(|&slot| self.written.has(slot))
+    }
+
+    pub fn has_accesses(&self) -> bool {
         !self.groups.is_empty()
     }
 
     /// About how much memory it takes beside itself.
     pub fn bytes(&self) -> usize {
-        self.groups.iter().map(|group| size_of::<Group>() + size_of_val(&group.loads[..])).sum()
+        self.groups.iter().map(|group| size_of::<Group>() + size_of_val(&group.members[..])).sum()
     }
 
     #[inline(always)]

@@ -134,7 +134,7 @@ impl Step<'_, '_> {
         self.locate(write, &mut to);
         let Self { warp, machine, instruction, .. } = self;
         // The low bits of a source address count bytes that are not read. The port tells of those copies.
-        let is_whole = from[0].as_ref().is_none_or(WarpAccess::is_aligned);
+        let is_whole = from[0].as_ref().is_none_or(|from| from.is_aligned);
         let Some(to) = to[0].as_ref().filter(|_| is_whole) else {
             return (instruction.semantics)(warp, machine);
         };

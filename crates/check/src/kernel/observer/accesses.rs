@@ -7,7 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use check_abi::MemoryKind;
 use check_log::Kind;
 use sass::lanes::{LANES, Mask, each, first, has, mask_of};
-use sass::{Access, MemoryOrder, Origin, Scope, Space, StoredData, Undefined, Update, WarpAccess};
+use sass::{
+    Access, Member, MemoryOrder, Origin, Scope, Series, Space, StoredData, Undefined, Update,
+    WarpAccess,
+};
 
 use super::{Scratch, Watcher, noun, verb};
 use crate::checker;
@@ -51,20 +54,6 @@ pub(super) fn strength(ordering: MemoryOrder) -> Strength {
     }
 }
 
-/// Calls a function that is generic in the width of an access.
-macro_rules! by_width {
-    ($bytes:expr, $receiver:ident.$method:ident($($argument:expr),*)) => {
-        match $bytes {
-            1 => $receiver.$method::<1>($($argument),*),
-            2 => $receiver.$method::<2>($($argument),*),
-            4 => $receiver.$method::<4>($($argument),*),
-            8 => $receiver.$method::<8>($($argument),*),
-            _ => $receiver.$method::<16>($($argument),*),
-        }
-    };
-}
-pub(super) use by_width;
-
 /// Some lanes of an access that lie in one block, or in shared memory.
 pub(super) struct Part<'a> {
     pub agent: usize,
@@ -92,20 +81,25 @@ impl Part<'_> {
 
     #[inline(always)]
     fn is_defined(&self, states: Mapped<'_, impl Fn(u64) -> u64>) -> bool {
-        let WarpAccess { hull, addresses, bytes, .. } = self.access;
-        let is_dense = self.is_whole() && hull.end - hull.start <= u64::from(*bytes) * LANES as u64;
-        is_dense && states.0.is_all(states.offsets(hull), State::DEFINED)
-            || by_width!(bytes, states.are_defined(self.distinct_lanes(), addresses))
+        match self.is_whole() {
+            true => states.are_defined(&Series::alone(self.access, &Member::default())),
+            false => self.ranges().all(|it| states.0.is_all(states.offsets(&it), State::DEFINED)),
+        }
     }
 
     #[inline(always)]
     fn define(&self, states: Mapped<'_, impl Fn(u64) -> u64>) {
-        match self.is_whole() && self.access.is_consecutive {
-            true => states.0.fill(states.offsets(&self.access.hull), State::DEFINED),
+        match self.is_whole() {
+            true => states.define(&Series::alone(self.access, &Member::default())),
             false => {
-                by_width!(self.access.bytes, states.define(self.lanes, &self.access.addresses))
+                self.ranges().for_each(|it| states.0.fill(states.offsets(&it), State::DEFINED))
             }
         }
+    }
+
+    fn ranges(&self) -> impl Iterator<Item = Range<u64>> {
+        let WarpAccess { addresses, bytes, .. } = self.access;
+        each(self.lanes).map(move |lane| addresses[lane]..addresses[lane] + u64::from(*bytes))
     }
 
     fn lanes(&self) -> Lanes<'_> {
@@ -118,8 +112,14 @@ impl Part<'_> {
 }
 
 impl Scratch {
-    pub(super) fn block(&self, region: Option<usize>) -> Option<&Arc<Block>> {
+    fn block(&self, region: Option<usize>) -> Option<&Arc<Block>> {
         self.regions.all[region?].block.as_ref()
+    }
+
+    /// The states of a region, unless it has none or all are known to be defined.
+    #[inline(always)]
+    pub(super) fn doubtful_states(&self, region: usize) -> Option<Mapped<'_, impl Fn(u64) -> u64>> {
+        mapped(self.block(Some(region)).filter(|block| !block.is_all_defined())?)
     }
 }
 
@@ -241,10 +241,7 @@ impl Watcher<'_> {
         let is_defined = match part.region {
             _ if !self.launch.wanted.states => true,
             None => part.is_defined(self.scratch.shared.states(false)),
-            region => {
-                let block = self.scratch.block(region).filter(|block| !block.is_all_defined())?;
-                part.is_defined(mapped(block)?)
-            }
+            Some(region) => part.is_defined(self.scratch.doubtful_states(region)?),
         };
         if is_defined { None } else { self.load_undefined(part) }
     }
@@ -366,7 +363,7 @@ impl Watcher<'_> {
             return;
         }
         // A misaligned access faults, and is reported as that.
-        if !access.is_aligned() {
+        if !access.is_aligned {
             return;
         }
         let (warp, is_global) = (&mut self.scratch.clocks.warps[agent], space == Space::Global);
@@ -430,9 +427,8 @@ impl Watcher<'_> {
             (Some(stored), _) => self.store_undefined(part, stored),
             _ if !self.launch.wanted.states => {}
             (None, None) => part.define(self.scratch.shared.states(true)),
-            (None, Some(_)) => {
-                let block = self.scratch.block(region).filter(|block| !block.is_all_defined());
-                if let Some(states) = block.and_then(|block| mapped(block)) {
+            (None, Some(region)) => {
+                if let Some(states) = self.scratch.doubtful_states(region) {
                     part.define(states)
                 }
             }

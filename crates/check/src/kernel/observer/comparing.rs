@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use sass::inst::Opcode;
 use sass::lanes::{each, per_lane};
-use sass::{Access, Load, Loads, Origin, StoredData, WarpAccess};
+use sass::{Access, Member, Origin, Series, StoredData, WarpAccess};
 
-use super::accesses::{Part, by_width};
+use super::accesses::Part;
 use super::{Scratch, Watcher};
+use crate::kernel::by_width;
 use crate::kernel::copies::{PENDING, Piece};
 use crate::kernel::deferred::Read;
 use crate::kernel::races::Comparison;
@@ -65,11 +66,10 @@ impl Watcher<'_> {
         if !self.launch.wanted.shared_cells {
             return false;
         }
-        let each = &[Load { pc: origin.pc, distance: 0 }];
-        let alone = Loads { lowest: access, each, hull: access.hull.clone() };
+        let load = Member { pc: origin.pc, distance: 0 };
         if what.0 {
             self.prepare_shared_write(&part.shared_hull());
-        } else if part.is_whole() && self.defer(agent, &alone, strength) {
+        } else if part.is_whole() && self.defer(agent, &Series::alone(access, &load), strength) {
             return false;
         }
         let offset_of = self.scratch.shared.offset_of();
@@ -102,18 +102,18 @@ impl Watcher<'_> {
 
     /// Whether some reads of shared memory, all within bounds, have been put off.
     #[inline(always)]
-    pub(super) fn defer(&mut self, agent: usize, loads: &Loads, strength: Strength) -> bool {
+    pub(super) fn defer(&mut self, agent: usize, series: &Series, strength: Strength) -> bool {
         let Scratch { clocks, shared: Shared { deferred: Some(deferred), .. }, .. } = self.scratch
         else {
             return false;
         };
-        deferred.try_add(&loads.hull, loads.each, || Read {
+        deferred.try_add(&series.hull, series.members, || Read {
             agent,
             epoch: clocks.warps[agent].use_epoch(),
             strength,
-            bytes: loads.lowest.bytes,
-            lanes: loads.lowest.distinct,
-            offsets: per_lane(|lane| loads.lowest.addresses[lane] as u32),
+            bytes: series.lowest.bytes,
+            lanes: series.lowest.distinct,
+            offsets: per_lane(|lane| series.lowest.addresses[lane] as u32),
         })
     }
 

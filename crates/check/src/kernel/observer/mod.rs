@@ -15,8 +15,8 @@ use rustc_hash::FxHashSet;
 use sass::inst::Opcode;
 use sass::lanes::first;
 use sass::{
-    Access, Caches, Cause, Cluster, Decision, Event, Fault, FaultKind, Loads, Matrix, MemoryOrder,
-    Observer, Origin, Space, StoredData, Turn, Undefined, WarpAccess,
+    Access, Caches, Cause, Cluster, Decision, Event, Fault, FaultKind, Matrix, MemoryOrder,
+    Observer, Origin, Series, Space, StoredData, Turn, Undefined, WarpAccess,
 };
 
 use self::sites::Sites;
@@ -386,11 +386,12 @@ impl Observer for Watcher<'_> {
         self.load(agent, origin, access)
     }
 
-    fn vouches_for(&mut self, origin: &Origin, loads: &Loads) -> bool {
+    fn vouches_for(&mut self, origin: &Origin, series: &Series) -> bool {
         let agent = self.resume(origin);
-        match loads.lowest.space {
-            Space::Shared => self.vouch_for_shared(agent, origin, loads),
-            _ => self.vouch_for_global(agent, origin, loads),
+        match (series.lowest.access, series.lowest.space) {
+            (Access::Read, Space::Shared) => self.vouch_for_shared_loads(agent, origin, series),
+            (Access::Read, _) => self.vouch_for_global_loads(agent, origin, series),
+            _ => self.vouch_for_stores(agent, origin, series),
         }
     }
 

@@ -4,12 +4,12 @@ use std::cell::Cell;
 use std::collections::BTreeSet;
 
 use crate::lanes::{each, fill, per_lane};
-use crate::{Event, Loads, Observer, Origin, StoredData, Undefined, WarpAccess};
+use crate::{Event, Observer, Origin, Series, StoredData, Undefined, WarpAccess};
 
 pub struct Auditor<'a> {
     /// With the instruction of each. Loads change places, and may be told of twice.
     pub heard: BTreeSet<(u64, String)>,
-    /// How often it has declined loads, and how often vouched for them.
+    /// How often it has declined accesses, and how often vouched for them.
     answers: &'a Cell<[usize; 2]>,
 }
 
@@ -39,11 +39,11 @@ impl Observer for Auditor<'_> {
         Some(Box::new(Undefined { bits, ..Undefined::default() }))
     }
 
-    fn vouches_for(&mut self, _: &Origin, loads: &Loads) -> bool {
-        let accesses = Vec::from_iter(loads.each.iter().map(|it| (it.pc, loads.access(it))));
+    fn vouches_for(&mut self, _: &Origin, series: &Series) -> bool {
+        let accesses = Vec::from_iter(series.members.iter().map(|it| (it.pc, series.access(it))));
         let hulls = || accesses.iter().map(|(_, access)| &access.hull);
-        assert_eq!(hulls().map(|it| it.start).min(), Some(loads.hull.start));
-        assert_eq!(hulls().map(|it| it.end).max(), Some(loads.hull.end));
+        assert_eq!(hulls().map(|it| it.start).min(), Some(series.hull.start));
+        assert_eq!(hulls().map(|it| it.end).max(), Some(series.hull.end));
         let is_defined = |it: &WarpAccess| !each(it.lanes).any(|lane| is_undefined(it, lane));
         let vouches = accesses.iter().all(|(_, access)| is_defined(access));
         if vouches {
@@ -55,6 +55,6 @@ impl Observer for Auditor<'_> {
 
     fn storing(&mut self, origin: &Origin, access: &WarpAccess, data: &mut dyn StoredData) {
         self.hear(origin.pc, access);
-        self.heard.insert((origin.pc, format!("{:?}", data.undefined())));
+        self.heard.extend(data.undefined().map(|it| (origin.pc, format!("{it:?}"))));
     }
 }

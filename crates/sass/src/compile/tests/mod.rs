@@ -231,7 +231,7 @@ fn check(arch: Arch) {
     let (vocabulary, mut faults, answers) = (vocabulary(arch, rng), 0, Cell::new([0; 2]));
     for _ in 0..programs {
         let (program, seed) = (random_program(arch, &vocabulary, rng), rng.u64(..));
-        // The second run is observed. Before a fault, it may offer loads that are then not made.
+        // The second run is observed. Before a fault, it may offer accesses that are then not made.
         let outcomes = |program: &[u128], code: &CodeCache| {
             let (case, mut auditor) = ((arch, program, seed), Auditor::new(&answers));
             let observed = run(case, code, Some(&mut auditor));
@@ -263,7 +263,7 @@ fn check(arch: Arch) {
     }
     assert!((1..programs / 2).contains(&faults), "{faults} of {programs} fault");
     let compiles = Simd::available().len() > 1;
-    assert_eq!(answers.get().map(|count| count > 0), [compiles; 2], "loads declined, and not");
+    assert_eq!(answers.get().map(|count| count > 0), [compiles; 2], "accesses declined, and not");
 }
 
 #[test]
