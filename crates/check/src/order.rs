@@ -96,6 +96,19 @@ impl Gates {
         self.0.entry(timeline).or_default().insert(step);
     }
 
+    pub fn wants_pruning(&self) -> bool {
+        self.0.values().any(|steps| steps.len() > 1)
+    }
+
+    /// Of a timeline's gates that every operation to come will follow, only the last matters.
+    pub fn forget(&mut self, settled: &Clock) {
+        for (&timeline, steps) in &mut self.0 {
+            while steps.iter().nth(1).is_some_and(|&next| next <= settled.get(timeline)) {
+                steps.pop_first();
+            }
+        }
+    }
+
     fn lie_between(&self, earlier: &Moment, later: &Moment) -> bool {
         self.0.iter().any(|(&timeline, steps)| {
             let last = steps.range(..=later.knows(timeline)).next_back();
@@ -284,4 +297,26 @@ fn reached(semaphore: u64, near: u64) -> u64 {
     let payload = unsafe { AtomicU32::from_ptr(semaphore as *mut u32) }.load(Ordering::Acquire);
     let ahead = payload.wrapping_sub(near as u32).cast_signed();
     near.checked_add_signed(ahead.into()).unwrap_or(payload.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn forgetting_gates_changes_no_answer_for_later_steps() {
+        let at = |step| Moment { timeline: 1, step, ..Moment::default() };
+        let answers = |gates: &Gates| {
+            let pairs = (0..12).flat_map(|old| (7..12).map(move |new| (at(old), at(new))));
+            Vec::from_iter(
+                pairs.map(|(a, b)| [gates.lie_between(&a, &b), gates.lie_between(&b, &a)]),
+            )
+        };
+        let mut gates = Gates::default();
+        [2, 4, 6, 9].into_iter().for_each(|step| gates.add(1, step));
+        let before = answers(&gates);
+        gates.forget(&Clock(vec![0, 7]));
+        assert_eq!(gates.0[&1], [6, 9].into());
+        assert_eq!(answers(&gates), before);
+    }
 }

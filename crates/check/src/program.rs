@@ -289,15 +289,22 @@ impl Program {
         self.catch_up();
         self.tripwires.lift_known(&self.order.host);
         if checker().stamps.read().wants_pruning() {
-            let mut settled = self.order.host.clone();
-            let unstarted = self.queued.values().filter_map(|queue| queue.front());
-            // A programmatic dependent follows less than its moment says.
-            unstarted.for_each(|first| {
-                let moment = &first.operation.moment;
-                settled.meet(&Moment { step: moment.step.saturating_sub(2), ..moment.clone() })
-            });
-            checker().stamps.write().forget(&settled);
+            checker().stamps.write().forget(&self.settled());
         }
+        if checker().gates.read().wants_pruning() {
+            checker().gates.write().forget(&self.settled());
+        }
+    }
+
+    /// What every operation that has not ended follows, and every one to come.
+    fn settled(&self) -> Clock {
+        let mut settled = self.order.host.clone();
+        for first in self.queued.values().filter_map(|queue| queue.front()) {
+            // A programmatic dependent follows less than its moment says.
+            let moment = &first.operation.moment;
+            settled.meet(&Moment { step: moment.step.saturating_sub(2), ..moment.clone() })
+        }
+        settled
     }
 
     pub fn report_leaks(&self) {
