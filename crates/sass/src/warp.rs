@@ -89,9 +89,11 @@ pub struct Warp {
     pub cluster_arrivals: u32,
     /// How many products and arrivals of its warpgroup it has taken part in.
     pub products: u32,
-    /// These two are kept only for an observer.
+    /// These three are kept only for an observer.
     pub undefined: UndefinedRegisters,
     pub stack_top: Option<u32>,
+    /// The scoreboards that may be counting groups of copies.
+    pub committed: u8,
     /// The kinds of access that differ from its last one: all after a barrier, and none if the warp
     /// does not keep in step.
     new_accesses: AccessSet,
@@ -115,7 +117,7 @@ impl Warp {
         (self.status, self.cluster_arrivals, self.counted_ahead) = (Status::Ready, 0, 0);
         (self.arrival, self.products) = (Arrival::default(), 0);
         self.undefined.reset();
-        self.stack_top = None;
+        (self.stack_top, self.committed) = (None, 0);
         self.new_accesses = if in_step { AccessSet::ALL } else { AccessSet::NONE };
     }
 

@@ -7,8 +7,8 @@ use std::ops::Range;
 
 use super::{Arch, Unsupported};
 use crate::inst::{
-    Constant, FloatType, Inst, MemoryOrder, Opcode, Operand, Predicate, Register, Sign,
-    UNIFORM_REGISTERS, Value,
+    Constant, FloatType, Inst, MemoryOrder, Opcode, Operand, Predicate, Register, Scoreboards,
+    Sign, UNIFORM_REGISTERS, Value,
 };
 
 const OPCODE: Range<u32> = 0..9;
@@ -16,6 +16,10 @@ const FORM: Range<u32> = 9..12;
 const GUARD: u32 = 12;
 /// Stall counts, scoreboards and reuse hints, which do not change results.
 const SCHEDULING: Range<u32> = 105..128;
+/// Within those: the numbers of the scoreboards for the result and for the sources, and the set that is awaited.
+const RAISED_SCOREBOARDS: [Range<u32>; 2] = [110..113, 113..116];
+const AWAITED_SCOREBOARDS: Range<u32> = 116..122;
+const NO_SCOREBOARD: u128 = 7;
 /// The first bits of the four register fields.
 pub const DST: u32 = 16;
 pub const SLOT_A: u32 = 24;
@@ -62,6 +66,12 @@ pub fn operation(word: u128) -> (u32, u32, bool) {
     (extract(word, OPCODE) as u32, extract(word, FORM) as u32, word >> HAS_UNIFORM & 1 != 0)
 }
 
+fn scoreboards(word: u128) -> Scoreboards {
+    let numbers = RAISED_SCOREBOARDS.into_iter().map(|field| extract(word, field));
+    let raised = numbers.filter(|&it| it != NO_SCOREBOARD).fold(0, |all, it| all | 1 << it);
+    Scoreboards { raised, awaited: extract(word, AWAITED_SCOREBOARDS) as u8 }
+}
+
 /// The state of decoding one instruction.
 pub struct Decoder {
     pub arch: Arch,
@@ -83,6 +93,7 @@ impl Decoder {
             modifiers: Vec::new(),
             operands: Vec::with_capacity(8),
             ordering: MemoryOrder::Weak,
+            scoreboards: scoreboards(word),
         };
         let mut d = Self {
             arch,

@@ -31,6 +31,16 @@ pub struct Inst {
     pub modifiers: Vec<Modifier>,
     pub operands: Vec<Operand>,
     pub ordering: MemoryOrder,
+    pub scoreboards: Scoreboards,
+}
+
+/// A warp has six counters of unfinished instructions. Each field has a bit for each. Listings do not show them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Scoreboards {
+    /// Those that count the instruction, until it has read its sources or written its result.
+    pub raised: u8,
+    /// Those that must be at zero before it begins.
+    pub awaited: u8,
 }
 
 /// A word that follows the mnemonic, without its dot.

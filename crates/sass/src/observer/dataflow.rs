@@ -3,7 +3,9 @@
 use super::Update;
 use crate::address::Address;
 use crate::inst::Opcode::*;
-use crate::inst::{self, Inst, Opcode, Operand, Predicate, Register, UNIFORM_REGISTERS, Value};
+use crate::inst::{
+    self, Inst, Opcode, Operand, Predicate, Register, Scoreboards, UNIFORM_REGISTERS, Value,
+};
 use crate::machine::Via;
 use crate::memory::Access;
 use crate::registers::{Pred, Reg, TRUE_PREDICATE};
@@ -152,6 +154,9 @@ pub struct Dataflow {
     pub is_quiet: bool,
     /// Whether its lanes execute it together.
     pub converges: bool,
+    /// The scoreboards that it waits for, and those that count the group of copies that it commits.
+    pub awaits: u8,
+    pub commits: u8,
 }
 
 impl Dataflow {
@@ -189,8 +194,21 @@ impl Dataflow {
             Kind::Other => matches!(inst.opcode, S2R | S2UR | CS2R | LDC | ULDC | LDCU),
             Kind::Memory(_) | Kind::Copy(_) => false,
         } && !writes.contains(&Slot::STACK_POINTER);
-        let opcode = inst.opcode;
-        Self { opcode, kind, guard, addressing, reads, writes, named, is_quiet, converges }
+        let (opcode, Scoreboards { raised, awaited: awaits }) = (inst.opcode, inst.scoreboards);
+        let commits = if matches!(opcode, LDGDEPBAR | UTMACMDFLUSH) { raised } else { 0 };
+        Self {
+            opcode,
+            kind,
+            guard,
+            addressing,
+            reads,
+            writes,
+            named,
+            is_quiet,
+            converges,
+            awaits,
+            commits,
+        }
     }
 }
 

@@ -111,6 +111,8 @@ impl Group {
 pub struct Screen {
     named: SlotSet,
     written: SlotSet,
+    /// The scoreboards that it waits for. That may end copies, which the observer must hear of.
+    awaited: u8,
     groups: Vec<Group>,
 }
 
@@ -131,6 +133,7 @@ impl Screen {
             _ => return false,
         }
         self.named.add_all(&dataflow.named);
+        self.awaited |= dataflow.awaits;
         dataflow.writes.iter().for_each(|&slot| self.written.set(slot, true));
         true
     }
@@ -179,7 +182,8 @@ impl Screen {
 
     #[inline(always)]
     pub fn passes(&self, warp: &Warp, machine: &mut Machine, simd: Simd) -> bool {
-        let mut passes = !warp.undefined.is_any_of(&self.named);
+        let mut passes =
+            !warp.undefined.is_any_of(&self.named) && self.awaited & warp.committed == 0;
         for group in &self.groups {
             if passes {
                 simd.run(inlined!(|| passes = group.passes(warp, machine)));

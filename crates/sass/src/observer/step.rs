@@ -20,7 +20,11 @@ use crate::warp::Warp;
 pub fn step(warp: &mut Warp, machine: &mut Machine, page: &Page, pc: u64) -> Outcome {
     let instruction = page.instruction(pc);
     match instruction.dataflow(page.arch) {
-        Some(dataflow) if !dataflow.is_quiet || warp.undefined.is_any_of(&dataflow.named) => {
+        Some(dataflow)
+            if !dataflow.is_quiet
+                || warp.undefined.is_any_of(&dataflow.named)
+                || dataflow.awaits & warp.committed != 0 =>
+        {
             Step { warp, machine, instruction, dataflow, simd: page.simd }.run(pc)
         }
         _ if warp.registers.enabled == 0 => Ok(Flow::Next),
@@ -43,6 +47,9 @@ impl Step<'_, '_> {
         let (active, enabled) = (self.warp.flow.active, self.warp.registers.enabled);
         let what = (pc, opcode, self.instruction.ordering);
         self.machine.origin = Origin::new(self.warp, self.machine, enabled & active, what);
+        if self.dataflow.awaits & self.warp.committed != 0 {
+            self.await_copies();
+        }
         // Arithmetic under a guard is a selection, which decides nothing until its result is used.
         let is_pure = matches!(kind, Kind::Pure { .. } | Kind::Comparison { .. });
         let selection = self.warp.undefined.find(guard.as_slice(), active).filter(|_| is_pure);
@@ -56,7 +63,21 @@ impl Step<'_, '_> {
         outcome
     }
 
+    /// The compiler waits for groups of copies with `DEPBAR`. But any instruction can wait for their
+    /// scoreboard, whatever its guard, and the observer hears of that as of a `DEPBAR`.
+    #[cold]
+    fn await_copies(&mut self) {
+        let origin = Origin { lanes: self.warp.flow.active, ..self.machine.origin };
+        let observer = self.machine.observer.as_mut().expect("the run is observed");
+        observer.observe(
+            &Origin { opcode: Opcode::DEPBAR, ..origin },
+            Event::WaitForGroups { pending: 0 },
+        );
+        self.warp.committed = 0;
+    }
+
     fn run_enabled(&mut self) -> Outcome {
+        self.warp.committed |= self.dataflow.commits;
         let Dataflow { opcode, kind, addressing, reads, writes, converges, .. } = self.dataflow;
         let (Origin { lanes, alive, .. }, enabled) =
             (self.machine.origin, self.warp.registers.enabled);

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use sass::inst::Opcode;
 use sass::{
-    Access, Arch, Cluster, Event, MemoryOrder, Observer, Origin, Scope, Space, Turn, Undefined,
-    WarpAccess,
+    Access, Arch, Cluster, CodeCache, Event, MemoryOrder, Observer, Origin, Scope, Space, Turn,
+    Undefined, WarpAccess,
 };
 
 use crate::gpu::{self, AddressSpace, Gpu};
@@ -82,4 +83,34 @@ fn a_thread_s_accesses_and_ordering_are_reported() {
         |wanted: fn(&Event) -> bool| log.0.iter().filter(|(_, event)| wanted(event)).count();
     assert_eq!(count(|event| matches!(event, Event::Access { space: Space::Global, .. })), 3 * 64);
     assert_eq!(count(|event| matches!(event, Event::PhaseCompleted { .. })), 1);
+}
+
+/// The compiler always waits with `DEPBAR`, so this puts other instructions in its place.
+#[test]
+fn any_instruction_that_awaits_their_scoreboard_ends_copies() {
+    /// `MOV RZ, RZ`, and the bit that makes it wait for the first scoreboard.
+    const MOVE: u128 = 0x000f_c200_0000_0f00_0000_00ff_00ff_7202;
+    const AWAITS_FIRST: u128 = 1 << 116;
+    let folder = tempfile::tempdir().unwrap();
+    let cubin = gpu::compile(Arch::Sm90, &gpu::source("observed.cu"), &[], folder.path());
+    let cases = [(MOVE | AWAITS_FIRST, 2), (MOVE | AWAITS_FIRST << 1, 0), (MOVE, 0)];
+    for (tuning, (word, waits)) in gpu::tunings().flat_map(|it| cases.map(|case| (it, case))) {
+        let mut gpu = Gpu::load(Arch::Sm90, &cubin, AddressSpace::default());
+        let data = gpu.memory.upload(&[0u32; 192]);
+        let grid = gpu.grid("observed", [1; 3], [64, 1, 1], &[data]);
+        let mut words = (grid.entry..).step_by(size_of::<u128>());
+        let is_wait = |&pc: &u64| {
+            let word = gpu.memory.view::<u128>(pc, 1)[0];
+            sass::decode(Arch::Sm90, word).unwrap().opcode == Opcode::DEPBAR
+        };
+        let pc = words.find(is_wait).unwrap();
+        gpu.memory.view::<u128>(pc, 1)[0] = word;
+        gpu.code = CodeCache::new(tuning);
+        let mut log = Log::default();
+        gpu.run_observed(grid, &mut log).unwrap();
+        let is_end = |&&(origin, event): &&(Origin, Event)| {
+            (origin.pc, event) == (pc, Event::WaitForGroups { pending: 0 })
+        };
+        assert_eq!(log.0.iter().filter(is_end).count(), waits, "{word:x} {tuning:?}");
+    }
 }
