@@ -338,3 +338,26 @@ KERNEL global_in_block(int *data, int *out)
     out[THREAD] = data[63 - THREAD]; // global_in_block: global-race
 }
 CASE(global_in_block) { global_in_block<BUG><<<1, 64>>>(zeros(64), zeros(64)); }
+
+// The twins write the same value to the word that both reach.
+KERNEL wider_store(int *out, int value)
+{
+    __shared__ int4 quad;
+    if (THREAD == 0)
+        quad.z = value; // wider_store: shared-race
+    if (THREAD == 32)
+        quad = make_int4(1, 2, value + BUG, 4); // wider_store: shared-race
+    __syncthreads();
+    out[THREAD] = (&quad.x)[THREAD % 4];
+}
+CASE(wider_store) { wider_store<BUG><<<1, 64>>>(zeros(64), 3); }
+
+KERNEL matrix_store(int *out)
+{
+    __shared__ alignas(16) int tile[32];
+    unsigned row = __cvta_generic_to_shared(tile + THREAD % 8 * 4), value = BUG ? THREAD : THREAD % 32;
+    asm volatile("stmatrix.sync.aligned.m8n8.x1.shared.b16 [%0], {%1};" ::"r"(row), "r"(value) : "memory"); // matrix_store: shared-race
+    __syncthreads();
+    out[THREAD] = tile[THREAD % 32];
+}
+CASE(matrix_store) { matrix_store<BUG><<<1, 64>>>(zeros(64)); }

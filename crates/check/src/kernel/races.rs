@@ -120,7 +120,7 @@ impl<'a, const GLOBAL: bool> Comparison<'a, '_, GLOBAL> {
             cells.visit_aligned::<BYTES>(
                 offset_of(address),
                 #[inline(always)]
-                |cell| self.check(past, cell, record.in_lane(lane), address),
+                |cell, within| self.check(past, cell, record.in_lane(lane), address + within),
             );
         }
     }
@@ -236,7 +236,7 @@ impl<'a, const GLOBAL: bool> Comparison<'a, '_, GLOBAL> {
                 // Whichever lane's write it sees, the value is the same.
             } else if record == exclusive
                 && is_weak_write
-                && self.repeats(record, own, is_same_cluster)
+                && self.repeats(record, (own, address), is_same_cluster)
             {
                 let strength =
                     if is_same_warp { Strength::RepeatedInWarp } else { Strength::Repeated };
@@ -311,7 +311,12 @@ impl<'a, const GLOBAL: bool> Comparison<'a, '_, GLOBAL> {
     }
 
     /// Whether a store writes what the one of `record` did. No order between the two can then matter.
-    fn repeats(&mut self, record: Record, own: Record, is_same_cluster: bool) -> bool {
+    fn repeats(
+        &mut self,
+        record: Record,
+        (own, address): (Record, u64),
+        is_same_cluster: bool,
+    ) -> bool {
         /// Another thread of the model records a store a moment before it makes it.
         const GRACE: [Duration; 3] =
             [Duration::from_micros(20), Duration::from_millis(2), Duration::from_millis(30)];
@@ -321,7 +326,7 @@ impl<'a, const GLOBAL: bool> Comparison<'a, '_, GLOBAL> {
         let Some(data) = self.data.as_mut().filter(|_| !Self::is_pending(record)) else {
             return false;
         };
-        if data.changes_nothing(own.lane()) {
+        if data.changes_nothing(own.lane(), address) {
             return true;
         }
         if is_same_cluster || self.memo.reported.contains_key(&own.site()) {
@@ -330,7 +335,7 @@ impl<'a, const GLOBAL: bool> Comparison<'a, '_, GLOBAL> {
         let pc = self.launch.kernel.thread_in(self.cluster, own).pc;
         let mut after = |&wait: &Duration| {
             std::thread::sleep(wait);
-            data.changes_nothing(own.lane())
+            data.changes_nothing(own.lane(), address)
         };
         let is_known = DIFFERING.lock().contains(&pc);
         let repeats = !is_known && GRACE.iter().any(&mut after);

@@ -209,7 +209,7 @@ impl Chunk {
 
     /// Visits the cells of an aligned word, half or byte.
     #[inline(always)]
-    fn visit(&self, offset: usize, bytes: u64, visit: &mut impl FnMut(&Cell)) {
+    fn visit(&self, offset: usize, bytes: u64, mut visit: impl FnMut(&Cell)) {
         let Some(word) = self.words.get(offset / WORD_BYTES as usize) else { return };
         if bytes == WORD_BYTES && !word.is_split() {
             return visit(word);
@@ -255,13 +255,19 @@ impl Cells {
         Some(self.chunks.get((offset / CHUNK_BYTES) as usize)?.get_or_init(new))
     }
 
-    /// Visits the cells of an access of `BYTES`, a power of two to which `offset` is aligned.
+    /// Visits the cells of an access of `BYTES`, a power of two to which `offset` is aligned. It tells
+    /// how far into the access the word of each lies.
     #[inline(always)]
-    pub fn visit_aligned<const BYTES: u64>(&self, offset: u64, mut visit: impl FnMut(&Cell)) {
+    pub fn visit_aligned<const BYTES: u64>(&self, offset: u64, mut visit: impl FnMut(&Cell, u64)) {
         let Some(chunk) = self.chunk(offset) else { return };
         for word in 0..BYTES.div_ceil(WORD_BYTES) {
             let within = offset % CHUNK_BYTES / BYTES * BYTES + word * WORD_BYTES;
-            chunk.visit(within as usize, BYTES.min(WORD_BYTES), &mut visit);
+            chunk.visit(
+                within as usize,
+                BYTES.min(WORD_BYTES),
+                #[inline(always)]
+                |cell| visit(cell, word * WORD_BYTES),
+            );
         }
     }
 
@@ -276,7 +282,12 @@ impl Cells {
             let end = offsets.end.min((at + 1).next_multiple_of(CHUNK_BYTES));
             let count = if bytes == WORD_BYTES { (end - at) / WORD_BYTES } else { 1 };
             for _ in 0..count {
-                chunk.visit((at % CHUNK_BYTES) as usize, bytes, &mut |cell| visit(cell, at));
+                chunk.visit(
+                    (at % CHUNK_BYTES) as usize,
+                    bytes,
+                    #[inline(always)]
+                    |cell| visit(cell, at),
+                );
                 at += bytes;
             }
         }
@@ -316,7 +327,7 @@ mod tests {
             }
             for (offset, stamp) in (start..).zip(expected) {
                 let mut found = Vec::new();
-                cells.visit_aligned::<1>(offset, |cell| found.push(cell.exclusive.get().stamp()));
+                cells.visit_aligned::<1>(offset, |cell, _| found.push(cell.exclusive.get().stamp()));
                 prop_assert_eq!(found, [stamp]);
             }
         }

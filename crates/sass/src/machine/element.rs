@@ -1,6 +1,6 @@
 //! The sizes that a lane can load or store.
 
-use zerocopy::{FromBytes, IntoBytes};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::host::Quad;
 use crate::lanes::{Lanes, join};
@@ -44,7 +44,7 @@ impl Size {
 }
 
 /// What one lane loads or stores. Other threads may race with it, so it moves in one host access.
-pub trait Element: Copy + FromBytes + IntoBytes + 'static {
+pub trait Element: Copy + FromBytes + IntoBytes + Immutable + 'static {
     const BYTES: u32 = size_of::<Self>() as u32;
     /// Registers that it fills.
     const WORDS: usize = size_of::<Self>().div_ceil(4);

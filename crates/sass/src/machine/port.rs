@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64};
 
 use portable_atomic::AtomicU128;
-use zerocopy::{FromBytes, IntoBytes};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::{LocalMemory, MAX_ACCESS_BYTES, Machine};
 use crate::fault::{FaultKind, Space};
@@ -58,6 +58,15 @@ impl Place {
     }
 }
 
+const fn width_of<T>() -> u32 {
+    const PAGE_BYTES: usize = 4096;
+    const {
+        assert!(size_of::<T>().is_power_of_two() && size_of::<T>() <= PAGE_BYTES);
+        assert!(align_of::<T>() <= MAX_ACCESS_BYTES as usize);
+    }
+    size_of::<T>() as u32
+}
+
 impl Machine<'_> {
     /// Checks an access of `width` bytes, a power of two, of which the first `used` are touched. Only
     /// a lane that brings its `local` memory can reach that. The pointer is valid until the turn ends,
@@ -65,11 +74,25 @@ impl Machine<'_> {
     #[inline(always)]
     pub(super) fn locate(
         &mut self,
-        Place { via, address, lane }: Place,
+        place: Place,
         local: Option<&mut LocalMemory>,
         (width, used): (u32, u32),
         access: Access,
     ) -> Result<(Space, *mut u8), FaultKind> {
+        let (space, address, pointer) = self.resolve(place, local, width, access)?;
+        self.report(|| Event::Access { space, access, address, bytes: used, lane: place.lane });
+        Ok((space, pointer))
+    }
+
+    /// As [`Self::locate`], but tells no observer. It also gives the address within the space.
+    #[inline(always)]
+    fn resolve(
+        &mut self,
+        Place { via, address, lane }: Place,
+        local: Option<&mut LocalMemory>,
+        width: u32,
+        access: Access,
+    ) -> Result<(Space, u64, *mut u8), FaultKind> {
         let (space, within) = match via {
             Via::Global => (Space::Global, address),
             Via::Generic => self.classify(address),
@@ -92,31 +115,49 @@ impl Machine<'_> {
             }
         };
         let pointer = pointer.ok_or(FaultKind::OutOfRange { space, address: within })?;
-        self.report(|| Event::Access { space, access, address: within, bytes: used, lane });
-        Ok((space, pointer))
-    }
-
-    #[inline(always)]
-    fn locate_value<T>(&mut self, place: Place, access: Access) -> Result<*mut T, FaultKind> {
-        const PAGE_BYTES: usize = 4096;
-        const {
-            assert!(size_of::<T>().is_power_of_two() && size_of::<T>() <= PAGE_BYTES);
-            assert!(align_of::<T>() <= MAX_ACCESS_BYTES as usize);
-        }
-        let width = size_of::<T>() as u32;
-        Ok(self.locate(place, None, (width, width), access)?.1.cast())
+        Ok((space, within, pointer))
     }
 
     #[inline(always)]
     pub fn read<T: FromBytes>(&mut self, place: Place) -> Result<T, FaultKind> {
+        let width = width_of::<T>();
+        let (_, source) = self.locate(place, None, (width, width), Access::Read)?;
         // SAFETY: the pointer is checked for a `T`, and any bits make one.
-        self.locate_value::<T>(place, Access::Read).map(|pointer| unsafe { pointer.read() })
+        Ok(unsafe { source.cast::<T>().read() })
     }
 
     #[inline(always)]
-    pub fn write<T: IntoBytes>(&mut self, place: Place, value: T) -> Result<(), FaultKind> {
+    pub fn write<T: IntoBytes + Immutable>(
+        &mut self,
+        place: Place,
+        value: T,
+    ) -> Result<(), FaultKind> {
+        let target = self.locate_target(place, width_of::<T>(), value.as_bytes())?;
         // SAFETY: the pointer is checked for a `T`.
-        self.locate_value::<T>(place, Access::Write).map(|pointer| unsafe { pointer.write(value) })
+        unsafe { target.cast::<T>().write(value) };
+        Ok(())
+    }
+
+    /// As [`Self::locate`], for a write of `new`, which is at most `width` long.
+    #[inline(always)]
+    fn locate_target(
+        &mut self,
+        place: Place,
+        width: u32,
+        new: &[u8],
+    ) -> Result<*mut u8, FaultKind> {
+        let (space, address, target) = self.resolve(place, None, width, Access::Write)?;
+        if let Some(observer) = &mut self.observer {
+            let keeps = |offset: usize| {
+                // SAFETY: the byte lies within the checked access, and what can be written can be read.
+                new.get(offset)
+                    .is_some_and(|&it| it == unsafe { target.add(offset).read_volatile() })
+            };
+            let (access, bytes, lane) = (Access::Write, new.len() as u32, place.lane);
+            let event = Event::Access { space, access, address, bytes, lane };
+            observer.writing(&self.origin, event, &keeps);
+        }
+        Ok(target)
     }
 
     /// Checks an access of `width` bytes, and reads only the first `used`. The others count as zeros.
@@ -140,7 +181,7 @@ impl Machine<'_> {
         value: u128,
     ) -> Result<(), FaultKind> {
         assert!(width.is_power_of_two() && used <= width && width <= MAX_ACCESS_BYTES);
-        let (_, target) = self.locate(place, None, (width, used), Access::Write)?;
+        let target = self.locate_target(place, width, &value.as_bytes()[..used as usize])?;
         // SAFETY: `used` bytes lie within both the checked access and `value`.
         unsafe { target.copy_from(value.as_bytes().as_ptr(), used as usize) };
         Ok(())

@@ -50,6 +50,11 @@ pub trait Observer {
         access.events().for_each(|event| self.observe(origin, event));
     }
 
+    /// Precedes a piece's write. `keeps` says whether the byte at an offset in it will stay as it is.
+    fn writing(&mut self, origin: &Origin, piece: Event, _keeps: &dyn Fn(usize) -> bool) {
+        self.observe(origin, piece);
+    }
+
     /// Follows a copy that each lane makes from global to shared memory. A lane that reads nothing writes zeros.
     fn copied(&mut self, origin: &Origin, from: Option<&WarpAccess>, to: &WarpAccess) {
         to.copy_events(from).for_each(|event| self.observe(origin, event));
@@ -70,8 +75,9 @@ pub trait Observer {
 pub trait StoredData {
     fn undefined(&self) -> Option<&Undefined>;
 
-    /// Whether a lane stores what memory holds when its turn comes. This is slow.
-    fn changes_nothing(&mut self, lane: usize) -> bool;
+    /// Whether a lane stores what memory holds when its turn comes, in the word at `address` or as
+    /// much of that as it reaches. This is slow.
+    fn changes_nothing(&mut self, lane: usize, address: u64) -> bool;
 }
 
 /// The instruction that caused an event.

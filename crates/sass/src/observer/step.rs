@@ -249,7 +249,7 @@ impl StoredData for Data<'_, '_> {
         self.undefined
     }
 
-    fn changes_nothing(&mut self, lane: usize) -> bool {
+    fn changes_nothing(&mut self, lane: usize, address: u64) -> bool {
         let &WarpAccess { space, bytes, lanes, ref addresses, .. } = self.access;
         let earlier = each(lanes).take_while(|&other| other < lane);
         let held = match earlier.filter(|&other| addresses[other] == addresses[lane]).last() {
@@ -259,6 +259,7 @@ impl StoredData for Data<'_, '_> {
                 self.machine.read_part(Place::new(via, addresses[lane]), bytes, bytes).ok()
             }
         };
-        held == Some(self.value(lane))
+        let word = |value: u128| (value >> ((address - addresses[lane]) as u32 * u8::BITS)) as u32;
+        held.map(word) == Some(word(self.value(lane)))
     }
 }

@@ -19,6 +19,7 @@ use sass::{
     Observer, Origin, Series, Space, StoredData, Turn, Undefined, WarpAccess,
 };
 
+use self::pieces::Written;
 use self::sites::Sites;
 use super::clocks::Clocks;
 use super::copies::{self, Copies};
@@ -350,7 +351,7 @@ impl Observer for Watcher<'_> {
                 origin,
                 (space, access),
                 address..address + u64::from(bytes),
-                lane,
+                (lane, None),
             ),
             Event::PhaseChecked { is_complete: false, .. } => {
                 self.scratch.divergence.poll(agent, origin)
@@ -398,6 +399,20 @@ impl Observer for Watcher<'_> {
     fn storing(&mut self, origin: &Origin, access: &WarpAccess, data: &mut dyn StoredData) {
         let agent = self.resume(origin);
         self.store(agent, origin, access, data);
+    }
+
+    fn writing(&mut self, origin: &Origin, piece: Event, keeps: &dyn Fn(usize) -> bool) {
+        match piece {
+            // What an asynchronous copy will find in memory cannot be told.
+            Event::Access { space, access, address, bytes, lane }
+                if origin.ordering != MemoryOrder::Asynchronous =>
+            {
+                let (agent, range) = (self.resume(origin), address..address + u64::from(bytes));
+                let data = &mut Written { range: range.clone(), keeps };
+                self.piece(agent, origin, (space, access), range, (lane, Some(data)));
+            }
+            _ => self.observe(origin, piece),
+        }
     }
 
     fn copied(&mut self, origin: &Origin, from: Option<&WarpAccess>, to: &WarpAccess) {

@@ -5,14 +5,32 @@ use std::ops::Range;
 
 use sass::inst::Opcode;
 use sass::lanes::first;
-use sass::{Access, Matrix, MemoryOrder, Origin, Space};
+use sass::{Access, Matrix, MemoryOrder, Origin, Space, StoredData, Undefined};
 
 use super::accesses::{mapped, strength};
 use super::{Scratch, Watcher};
 use crate::kernel::copies::Piece;
 use crate::kernel::shared::SHARED_OFFSETS;
 use crate::kernel::undefined::{Mapped, StateStore};
-use crate::memory::{State, Strength};
+use crate::memory::{State, Strength, WORD_BYTES};
+
+/// What a piece is about to write.
+pub(super) struct Written<'a> {
+    pub range: Range<u64>,
+    /// As in [`sass::Observer::writing`].
+    pub keeps: &'a dyn Fn(usize) -> bool,
+}
+
+impl StoredData for Written<'_> {
+    fn undefined(&self) -> Option<&Undefined> {
+        None
+    }
+
+    fn changes_nothing(&mut self, _: usize, address: u64) -> bool {
+        let word = address..self.range.end.min((address + 1).next_multiple_of(WORD_BYTES));
+        word.map(|byte| (byte - self.range.start) as usize).all(self.keeps)
+    }
+}
 
 impl Watcher<'_> {
     pub(super) fn piece(
@@ -21,7 +39,7 @@ impl Watcher<'_> {
         origin: &Origin,
         (space, access): (Space, Access),
         range: Range<u64>,
-        lane: Option<usize>,
+        (lane, data): (Option<usize>, Option<&mut dyn StoredData>),
     ) {
         let (own_lane, is_write) = (lane.unwrap_or(first(origin.lanes)), access != Access::Read);
         self.scratch.has_advanced = true;
@@ -55,7 +73,7 @@ impl Watcher<'_> {
                 if let Some((mut global, cells, base)) =
                     self.comparison::<true>((agent, origin, found), what, false)
                 {
-                    global.is_of_whole_warp = lane.is_none();
+                    (global.is_of_whole_warp, global.data) = (lane.is_none(), data);
                     global.check_range(
                         cells,
                         range.start - base..range.end - base,
@@ -92,6 +110,7 @@ impl Watcher<'_> {
                 );
                 if let Some((mut shared, cells, _)) = compared {
                     (shared.is_of_whole_warp, shared.is_recorded) = (lane.is_none(), is_recorded);
+                    shared.data = data;
                     shared.check_range(cells, offsets.clone(), own_lane, range.start);
                     let piece = Piece {
                         offsets,
