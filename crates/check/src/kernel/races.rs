@@ -107,6 +107,15 @@ impl<'a, const GLOBAL: bool> Comparison<'a, '_, GLOBAL> {
         self.check_each::<BYTES>(cells, each(lanes).map(|lane| (lane, addresses[lane])), offset_of);
     }
 
+    /// Likewise, for lanes that follow each other from `address` on, and fill whole `words`.
+    #[inline(never)]
+    pub fn check_consecutive<const BYTES: u64>(&mut self, words: &[Cell], address: u64) {
+        let (past, record) = (self.past(), self.record);
+        for (offset, cell) in (0..).map(|word| word * WORD_BYTES).zip(words) {
+            self.check(past, cell, record.in_lane((offset / BYTES) as usize), address + offset);
+        }
+    }
+
     /// Likewise, for some lanes and addresses.
     #[inline(always)]
     pub fn check_each<const BYTES: u64>(

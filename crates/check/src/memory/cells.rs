@@ -271,6 +271,14 @@ impl Cells {
         }
     }
 
+    /// The cells of some whole words, if they lie side by side and none is split.
+    #[inline(always)]
+    pub fn whole_words(&self, Range { start, end }: Range<u64>) -> Option<&[Cell]> {
+        let first = (start % CHUNK_BYTES / WORD_BYTES) as usize;
+        let chunk = self.chunk(start).filter(|chunk| chunk.halves.get().is_none())?;
+        chunk.words.get(first..first + ((end - start) / WORD_BYTES) as usize)
+    }
+
     /// Visits the cells of any bytes, and tells the offset of each.
     pub fn visit(&self, offsets: Range<u64>, mut visit: impl FnMut(&Cell, u64)) {
         let mut at = offsets.start;

@@ -13,7 +13,7 @@ use crate::kernel::copies::{PENDING, Piece};
 use crate::kernel::deferred::Read;
 use crate::kernel::races::Comparison;
 use crate::kernel::shared::Shared;
-use crate::memory::{Cells, Record, Strength};
+use crate::memory::{Cells, Record, Strength, WORD_BYTES};
 
 impl Watcher<'_> {
     /// Prepares to compare an access with the cells.
@@ -59,7 +59,16 @@ impl Watcher<'_> {
         if region.is_some() {
             if let Some((mut global, cells, base)) = self.comparison::<true>(whose, what, false) {
                 global.data = data;
-                by_width!(access.bytes, global.check_lanes(cells, lanes, |address| address - base));
+                let Range { start, end } = access.hull;
+                let is_dense = access.is_consecutive
+                    && part.is_whole()
+                    && u64::from(access.bytes) >= WORD_BYTES;
+                match is_dense.then(|| cells.whole_words(start - base..end - base)).flatten() {
+                    Some(words) => by_width!(access.bytes, global.check_consecutive(words, start)),
+                    None => {
+                        by_width!(access.bytes, global.check_lanes(cells, lanes, |it| it - base))
+                    }
+                }
             }
             return false;
         }
