@@ -48,14 +48,14 @@ def product(device: str, dtype: str) -> Work:
     return lambda: bits([a @ b for _ in range(4)][-1])
 
 
-def repeated(device: str, operation: Callable[[Any, Any], Any]) -> Work:
-    """Forty times an operation on matrices of 16 MiB. It does little but load and store."""
+def repeated(device: str, operation: Callable[[Any, Any, Any], Any]) -> Work:
+    """Forty times `operation(torch, a, b)`, on matrices of 16 MiB."""
     torch = seeded_torch()
     a, b = (torch.randn(2 * SIDE, 2 * SIDE).to(device) for _ in range(2))
 
     def work() -> bytes:
         for _ in range(40):
-            result = operation(a, b)
+            result = operation(torch, a, b)
         return bits(result[0])
 
     return warmed(work)
@@ -134,8 +134,8 @@ def llama(device: str) -> Work:
 WORKLOADS: dict[str, Callable[[str], Work]] = {
     "sgemm": lambda device: product(device, "float32"),
     "hgemm": lambda device: product(device, "float16"),
-    "add": lambda device: repeated(device, lambda a, b: a + b),
-    "fft": lambda device: repeated(device, lambda a, _: seeded_torch().fft.rfft(a)),
+    "add": lambda device: repeated(device, lambda _, a, b: a + b),
+    "fft": lambda device: repeated(device, lambda torch, a, _: torch.fft.rfft(a)),
     "compile": compile_cold,
     "resnet": resnet,
     "sph": sph,
