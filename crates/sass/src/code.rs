@@ -63,8 +63,8 @@ pub struct Page {
     /// How often each has been interpreted. Threads may lose each other's counts.
     runs: [AtomicU32; PAGE_INSTRUCTIONS],
     fragments: Fragments,
-    /// The screened ones and the quiet ones, once the page has run for an observer.
-    observed: OnceLock<Box<[Fragments; 2]>>,
+    /// Those of each other [`Content`], once an observed run has asked for one.
+    observed: [OnceLock<Box<Fragments>>; 3],
 }
 
 #[inline(always)]
@@ -90,16 +90,17 @@ impl Page {
     #[inline(always)]
     pub fn fragment(&self, cache: &CodeCache, pc: u64, purpose: Purpose) -> Option<&Fragment> {
         let index = index_in_page(pc);
-        let observed = || {
-            self.observed.get_or_init(|| {
-                cache.grow(size_of::<[Fragments; 2]>());
+        let observed = |place: usize| {
+            &**self.observed[place].get_or_init(|| {
+                cache.grow(size_of::<Fragments>());
                 Box::default()
             })
         };
         let Fragments(fragments) = match purpose.content {
             Content::Any => &self.fragments,
-            Content::Screened => &observed()[0],
-            Content::Quiet => &observed()[1],
+            Content::Screened => observed(0),
+            Content::ScreenedLoads => observed(1),
+            Content::Quiet => observed(2),
         };
         let fragment = &fragments[usize::from(purpose.is_partial)][index];
         if let Some(known) = fragment.get() {
@@ -206,7 +207,7 @@ impl CodeCache {
             instructions: [const { OnceLock::new() }; _],
             runs: [const { AtomicU32::new(0) }; _],
             fragments: Fragments::default(),
-            observed: OnceLock::new(),
+            observed: Default::default(),
         });
         self.grow(DECODED_PAGE_BYTES);
         self.pages.write().insert(base, Arc::clone(&page));

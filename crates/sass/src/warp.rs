@@ -197,6 +197,11 @@ impl Warp {
         code: &mut Fetcher,
     ) -> Result<u64, Box<Fault>> {
         let (mut executed, cache) = (0, code.cache);
+        let content = match machine.observer.as_ref().filter(|_| OBSERVED) {
+            None => Content::Any,
+            Some(observer) if observer.may_vouch_for_stores() => Content::Screened,
+            Some(_) => Content::ScreenedLoads,
+        };
         self.status = Status::Ready;
         while executed < slice {
             if self.flow.active == 0 {
@@ -225,11 +230,7 @@ impl Warp {
             // Where the last fragment ends whose accesses the observer has declined.
             let (is_partial, mut declined_end) = (active != ALL, 0);
             while page.contains(pc) {
-                let content = match OBSERVED {
-                    false => Content::Any,
-                    true if pc < declined_end => Content::Quiet,
-                    true => Content::Screened,
-                };
+                let content = if OBSERVED && pc < declined_end { Content::Quiet } else { content };
                 if let Some(fragment) = page.fragment(cache, pc, Purpose { is_partial, content })
                     && fragment.suits(self, machine)
                 {

@@ -30,6 +30,7 @@ use crate::decode::Arch;
 use crate::host::{Generator, Simd};
 use crate::inst::INSTRUCTION_BYTES;
 use crate::machine::Cell;
+use crate::memory::Access;
 use crate::observer::Screen;
 use crate::semantics::Instruction;
 use crate::warp::AccessSet;
@@ -81,8 +82,20 @@ pub enum Content {
     Any,
     /// Those that an observer need not see, and accesses that it can be asked about beforehand.
     Screened,
+    /// Likewise, but no stores, for an observer that must see each being made.
+    ScreenedLoads,
     /// No accesses either, for when it has declined them.
     Quiet,
+}
+
+impl Content {
+    fn admits(self, access: Access) -> bool {
+        match self {
+            Self::Any | Self::Screened => true,
+            Self::ScreenedLoads => access == Access::Read,
+            Self::Quiet => false,
+        }
+    }
 }
 
 pub struct Compiler {
@@ -120,7 +133,7 @@ impl Compiler {
             }
             let here = pc + extent.instructions * INSTRUCTION_BYTES;
             let try_add =
-                |it| screen.try_add((here, instruction), it, content == Content::Screened);
+                |it| screen.try_add((here, instruction), it, |access| content.admits(access));
             if content != Content::Any && !instruction.dataflow(arch).is_some_and(try_add) {
                 break;
             }

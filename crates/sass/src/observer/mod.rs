@@ -45,6 +45,11 @@ pub trait Observer {
         false
     }
 
+    /// Unless it may, [`Self::vouches_for`] is offered only loads, and stores are not compiled.
+    fn may_vouch_for_stores(&self) -> bool {
+        false
+    }
+
     /// Precedes a store or an atomic, whose addresses have therefore not been checked.
     fn storing(&mut self, origin: &Origin, access: &WarpAccess, _: &mut dyn StoredData) {
         access.events().for_each(|event| self.observe(origin, event));

@@ -122,12 +122,12 @@ impl Screen {
         &mut self,
         (pc, instruction): (u64, &Instruction),
         dataflow: &Dataflow,
-        takes_accesses: bool,
+        admits: impl Fn(Access) -> bool,
     ) -> bool {
         let is_weak = matches!(instruction.ordering, MemoryOrder::Weak | MemoryOrder::ReadOnly);
         match &dataflow.kind {
             _ if dataflow.is_quiet => {}
-            Kind::Memory(it) if takes_accesses && is_weak && self.can_foresee(it, dataflow) => {
+            Kind::Memory(it) if admits(it.access) && is_weak && self.can_foresee(it, dataflow) => {
                 self.group_for(instruction, dataflow.opcode, it).add(pc, it.address.offset)
             }
             _ => return false,

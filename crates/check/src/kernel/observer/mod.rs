@@ -396,6 +396,11 @@ impl Observer for Watcher<'_> {
         }
     }
 
+    /// Whether two stores race depends on their values, which are not known beforehand.
+    fn may_vouch_for_stores(&self) -> bool {
+        !self.launch.wanted.cells
+    }
+
     fn storing(&mut self, origin: &Origin, access: &WarpAccess, data: &mut dyn StoredData) {
         let agent = self.resume(origin);
         self.store(agent, origin, access, data);

@@ -44,16 +44,13 @@ impl Watcher<'_> {
         true
     }
 
-    /// Whether two stores race depends on their values, which are not known yet.
+    /// Only for a launch that keeps no cells.
     pub(super) fn vouch_for_stores(
         &mut self,
         agent: usize,
         origin: &Origin,
         series: &Series,
     ) -> bool {
-        if self.launch.wanted.cells {
-            return false;
-        }
         if series.lowest.space == Space::Global {
             let Some(place) = self.region_holding(origin.pc, &series.hull) else { return false };
             self.scratch.regions.all[place].touch(&series.hull, true);

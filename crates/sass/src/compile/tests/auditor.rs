@@ -4,13 +4,14 @@ use std::cell::Cell;
 use std::collections::BTreeSet;
 
 use crate::lanes::{each, fill, per_lane};
-use crate::{Event, Observer, Origin, Series, StoredData, Undefined, WarpAccess};
+use crate::{Access, Event, Observer, Origin, Series, StoredData, Undefined, WarpAccess};
 
 pub struct Auditor<'a> {
     /// With the instruction of each. Loads change places, and may be told of twice.
     pub heard: BTreeSet<(u64, String)>,
     /// How often it has declined accesses, and how often vouched for them.
     answers: &'a Cell<[usize; 2]>,
+    takes_stores: bool,
 }
 
 fn is_undefined(access: &WarpAccess, lane: usize) -> bool {
@@ -18,8 +19,8 @@ fn is_undefined(access: &WarpAccess, lane: usize) -> bool {
 }
 
 impl<'a> Auditor<'a> {
-    pub fn new(answers: &'a Cell<[usize; 2]>) -> Self {
-        Self { heard: BTreeSet::new(), answers }
+    pub fn new(answers: &'a Cell<[usize; 2]>, takes_stores: bool) -> Self {
+        Self { heard: BTreeSet::new(), answers, takes_stores }
     }
 
     fn hear(&mut self, pc: u64, access: &WarpAccess) {
@@ -40,6 +41,7 @@ impl Observer for Auditor<'_> {
     }
 
     fn vouches_for(&mut self, _: &Origin, series: &Series) -> bool {
+        assert!(self.takes_stores || series.lowest.access == Access::Read);
         let accesses = Vec::from_iter(series.members.iter().map(|it| (it.pc, series.access(it))));
         let hulls = || accesses.iter().map(|(_, access)| &access.hull);
         assert_eq!(hulls().map(|it| it.start).min(), Some(series.hull.start));
@@ -51,6 +53,10 @@ impl Observer for Auditor<'_> {
         }
         self.answers.as_array_of_cells()[usize::from(vouches)].update(|count| count + 1);
         vouches
+    }
+
+    fn may_vouch_for_stores(&self) -> bool {
+        self.takes_stores
     }
 
     fn storing(&mut self, origin: &Origin, access: &WarpAccess, data: &mut dyn StoredData) {

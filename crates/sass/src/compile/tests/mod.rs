@@ -233,7 +233,8 @@ fn check(arch: Arch) {
         let (program, seed) = (random_program(arch, &vocabulary, rng), rng.u64(..));
         // The second run is observed. Before a fault, it may offer accesses that are then not made.
         let outcomes = |program: &[u128], code: &CodeCache| {
-            let (case, mut auditor) = ((arch, program, seed), Auditor::new(&answers));
+            let (case, mut auditor) =
+                ((arch, program, seed), Auditor::new(&answers, seed % 4 != 0));
             let observed = run(case, code, Some(&mut auditor));
             (run(case, code, None), observed.map(|state| (state, auditor.heard)))
         };
