@@ -228,6 +228,40 @@ CASE(narrow_scope) { narrow_scope<BUG><<<4, 1>>>(zeros(1)); }
 KERNEL halves(__half *out) { out[BUG ? BLOCK / 2 : BLOCK] = BLOCK; } // halves: global-race
 CASE(halves) { halves<BUG><<<8, 1>>>(zeros<__half>(8)); }
 
+KERNEL vector_tiles(int4 *out)
+{
+    out[BLOCK * (32 - BUG) + THREAD] = make_int4(0, 0, 0, INDEX); // vector_tiles: global-race
+}
+CASE(vector_tiles) { vector_tiles<BUG><<<4, 32>>>(zeros<int4>(128)); }
+
+// Thread 0 is the first in both accesses, but other threads wrote the rest of its vector.
+KERNEL wider_read(int *words, int4 *vectors, int4 *out)
+{
+    words[THREAD] = THREAD; // wider_read: global-race
+    if (!BUG)
+        __syncwarp();
+    if (THREAD == 0)
+        *out = *vectors; // wider_read: global-race
+}
+CASE(wider_read)
+{
+    int *words = zeros(32);
+    wider_read<BUG><<<1, 32>>>(words, (int4 *)words, zeros<int4>(1));
+}
+
+// A thread may read back its own byte of those that the warp wrote together.
+KERNEL one_byte(char *bytes, const char *same, char *out)
+{
+    bytes[THREAD] = THREAD; // one_byte: global-race
+    if (THREAD == 21)
+        *out = same[THREAD + BUG]; // one_byte: global-race
+}
+CASE(one_byte)
+{
+    char *bytes = zeros<char>(32);
+    one_byte<BUG><<<1, 32>>>(bytes, bytes, zeros<char>(1));
+}
+
 KERNEL last_block(int *parts, unsigned *count, int *total)
 {
     __shared__ bool is_last;

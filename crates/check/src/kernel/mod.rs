@@ -10,6 +10,7 @@
 //! | `regions`, `shared` | where the cells and states of an address are |
 //! | `undefined` | unwritten bytes on their way through loads and stores |
 //! | `races` | compares an access with those in the cells |
+//! | `past` | the same for the usual cases, which need no search |
 //! | `deferred` | reads of shared memory that need not reach the cells |
 //! | `clocks`, `releases` | happens-before within a cluster, and between clusters |
 //! | `stamps` | numbers that stand for a launch, a cluster and an epoch in global memory's cells |
@@ -21,6 +22,7 @@ mod copies;
 mod deferred;
 mod divergence;
 mod observer;
+mod past;
 mod races;
 mod regions;
 mod releases;

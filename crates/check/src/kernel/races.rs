@@ -8,14 +8,15 @@ use check_log::Kind;
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 use sass::StoredData;
-use sass::lanes::{Mask, each};
+use sass::lanes::{LANES, Mask, each};
 
 use super::clocks::Clocks;
 use super::copies::PENDING;
+use super::past::Past;
 use super::releases::{Covered, Knowledge};
-use super::stamps::{Resolver, SAME_RUN};
+use super::stamps::Resolver;
 use super::{Kernel, Launch};
-use crate::memory::{Block, Cell, Cells, Record, Strength, WORD_BYTES};
+use crate::memory::{Block, Cell, Cells, QUAD_BYTES, Record, Strength, WORD_BYTES};
 use crate::order::Moment;
 use crate::report::{Report, Thread};
 
@@ -50,20 +51,6 @@ pub struct Comparison<'a, 'd, const GLOBAL: bool> {
     pub has_met_flag: bool,
 }
 
-/// What tells at a glance that an earlier access precedes the one at hand.
-#[derive(Clone, Copy)]
-struct Past<'a> {
-    /// In shared memory: the last epoch of each agent that the warp has heard of.
-    epochs: &'a [u32],
-    /// In global memory: records below this are of launches that this one follows.
-    floor: Record,
-    /// The last stamp of the thread's own that does.
-    newest: u64,
-    /// These two are of the access at hand, and here to stay in registers.
-    is_plain: bool,
-    is_recorded: bool,
-}
-
 /// What is known of an earlier access that does not precede the one at hand.
 struct Rival {
     kernel: Arc<Kernel>,
@@ -71,9 +58,6 @@ struct Rival {
 }
 
 impl<'a, const GLOBAL: bool> Comparison<'a, '_, GLOBAL> {
-    /// Shared memory is one cluster's, so there all stamps are.
-    const SAME_CLUSTER: u64 = if GLOBAL { SAME_RUN } else { 0 };
-
     #[inline(always)]
     pub fn new(
         (launch, cluster): (&'a Launch, u64),
@@ -107,7 +91,19 @@ impl<'a, const GLOBAL: bool> Comparison<'a, '_, GLOBAL> {
         self.check_each::<BYTES>(cells, each(lanes).map(|lane| (lane, addresses[lane])), offset_of);
     }
 
-    /// Likewise, for lanes that follow each other from `address` on, and fill whole `words`.
+    /// Likewise, for each group of lanes that fills a quad and meets nothing unusual there. Returns the
+    /// other lanes. The cells begin at `base`.
+    #[inline(never)]
+    pub fn check_quads<const BYTES: u64>(
+        &self,
+        cells: &Cells,
+        (lanes, addresses): (Mask, &[u64; LANES]),
+        base: u64,
+    ) -> Mask {
+        self.past().settle_quads::<BYTES>(cells, (lanes, addresses), base, self.record)
+    }
+
+    /// As `check_lanes`, for lanes that follow each other from `address` on, and fill whole `words`.
     #[inline(never)]
     pub fn check_consecutive<const BYTES: u64>(&mut self, words: &[Cell], address: u64) {
         let (past, record) = (self.past(), self.record);
@@ -135,8 +131,20 @@ impl<'a, const GLOBAL: bool> Comparison<'a, '_, GLOBAL> {
     }
 
     /// Checks any bytes, of which the first has `address`.
-    pub fn check_range(&mut self, cells: &Cells, offsets: Range<u64>, lane: usize, address: u64) {
+    pub fn check_range(
+        &mut self,
+        cells: &Cells,
+        mut offsets: Range<u64>,
+        lane: usize,
+        address: u64,
+    ) {
         let (past, own, start) = (self.past(), self.record.in_lane(lane), offsets.start);
+        while GLOBAL
+            && offsets.start + QUAD_BYTES <= offsets.end
+            && past.settle_quad(cells, offsets.start, self.record.in_quad(lane, QUAD_BYTES))
+        {
+            offsets.start += QUAD_BYTES;
+        }
         cells.visit(
             offsets,
             #[inline(always)]
@@ -145,7 +153,7 @@ impl<'a, const GLOBAL: bool> Comparison<'a, '_, GLOBAL> {
     }
 
     #[inline(always)]
-    fn past(&self) -> Past<'a> {
+    fn past(&self) -> Past<'a, GLOBAL> {
         let stamp = self.record.stamp();
         Past {
             epochs: &self.clocks.warps[self.record.agent()].clock.epochs,
@@ -157,29 +165,9 @@ impl<'a, const GLOBAL: bool> Comparison<'a, '_, GLOBAL> {
         }
     }
 
-    /// Settles the usual cases, and leaves the others to [`Self::check_cell`].
     #[inline(always)]
-    fn check(&mut self, past: Past, cell: &Cell, own: Record, address: u64) {
-        let Past { epochs, floor, newest, is_plain, is_recorded } = past;
-        let is_old = |record: Record| match GLOBAL {
-            true => record < floor,
-            false => epochs.get(record.agent()).is_some_and(|&it| record.stamp() <= it.into()),
-        };
-        let is_clear = |record: Record| {
-            is_old(record)
-                || record.is_same_thread(own, Self::SAME_CLUSTER) && record.stamp() <= newest
-        };
-        let [exclusive, latest, earlier] = cell.slots().map(|slot| slot.get());
-        if !is_clear(exclusive) {
-            return self.check_cell(cell, own, address);
-        }
-        if !own.is_write() && !latest.is_write() && !earlier.is_write() {
-            if is_recorded && latest != own {
-                Self::share(cell, own, is_old(earlier));
-            }
-        } else if is_plain && own.is_write() && is_clear(latest) && is_clear(earlier) {
-            Self::replace(cell, own);
-        } else {
+    fn check(&mut self, past: Past<GLOBAL>, cell: &Cell, own: Record, address: u64) {
+        if !past.settle(cell, own) {
             self.check_cell(cell, own, address);
         }
     }
@@ -189,29 +177,9 @@ impl<'a, const GLOBAL: bool> Comparison<'a, '_, GLOBAL> {
         !GLOBAL && record.stamp() == u64::from(PENDING)
     }
 
-    #[inline(always)]
-    fn replace(cell: &Cell, own: Record) {
-        cell.exclusive.set(own);
-        cell.latest.set(Record::NONE);
-        cell.earlier.set(Record::NONE);
-    }
-
-    /// The earlier slot is kept for another warp's access, while that matters.
-    #[inline(always)]
-    fn share(cell: &Cell, own: Record, is_earlier_old: bool) {
-        let (latest, earlier) = (cell.latest.get(), cell.earlier.get());
-        let is_of_warp = |record: Record| record.is_same_warp(own, Self::SAME_CLUSTER);
-        let is_repeat =
-            latest.is_same_thread(own, Self::SAME_CLUSTER) && latest.is_write() == own.is_write();
-        if !is_repeat && (is_earlier_old || !is_of_warp(latest) || is_of_warp(earlier)) {
-            cell.earlier.set(latest);
-        }
-        cell.latest.set(own);
-    }
-
     #[inline(never)]
     fn check_cell(&mut self, cell: &Cell, mut own: Record, address: u64) {
-        let records @ [exclusive, latest, earlier] = cell.slots().map(|slot| slot.get());
+        let records @ [exclusive, latest, earlier] = cell.records();
         let is_weak_write = own.is_write() && own.strength() == Strength::Weak;
         let is_flag = |record: &Record| record.strength() == Strength::Flag;
         let has_met_flag = !GLOBAL && !own.is_write() && records.iter().any(is_flag);
@@ -259,12 +227,16 @@ impl<'a, const GLOBAL: bool> Comparison<'a, '_, GLOBAL> {
         if !self.is_recorded || has_met_flag {
             // Polls must not push the flag's record out.
         } else if is_weak_write {
-            Self::replace(cell, own);
+            cell.replace(own);
         } else if !own.is_write() && earlier.is_write() && !latest.is_write() {
             cell.latest.set(own);
         } else {
             let is_earlier_old = GLOBAL && earlier < self.launch.floor || earlier == Record::NONE;
-            Self::share(cell, own, is_earlier_old || latest.is_write() && !earlier.is_write());
+            Past::<GLOBAL>::share(
+                cell,
+                own,
+                is_earlier_old || latest.is_write() && !earlier.is_write(),
+            );
         }
     }
 

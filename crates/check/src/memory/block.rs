@@ -9,13 +9,10 @@ use check_abi::MemoryKind;
 use parking_lot::Mutex;
 
 use super::uses::Uses;
-use super::{Cells, State, States};
+use super::{Cells, QUAD_BYTES, State, States};
 use crate::checker;
 use crate::order::Operation;
 use crate::report::Stack;
-
-/// The widest access. Cells begin at a multiple of it.
-const ALIGNMENT: u64 = 32;
 
 /// What a report says of a block. It outlives the block.
 pub struct Identity {
@@ -62,7 +59,7 @@ impl Storage {
     /// The cells, and the address of the first.
     #[inline]
     pub fn cells(&self) -> (&Cells, u64) {
-        let origin = self.addresses.start / ALIGNMENT * ALIGNMENT;
+        let origin = self.addresses.start / QUAD_BYTES * QUAD_BYTES;
         (self.cells.get_or_init(|| Cells::new(self.addresses.end - origin)), origin)
     }
 

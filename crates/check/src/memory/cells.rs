@@ -1,210 +1,39 @@
 //! For each word of some memory, the latest accesses of kernels to it.
 //!
-//! A word is split into halves, and those into bytes, when an access first covers only part of it. Threads
-//! of the model share cells without locks. Each record is whole, and two that arrive at the same instant
-//! may miss each other.
+//! A chunk of memory starts with a cell for each quad, and gets one for each word when an access needs
+//! that. A word is split into halves, and those into bytes, when an access first covers only part of it.
+//! Threads of the model share cells without locks. Each record is whole, and two that arrive at the same
+//! instant may miss each other.
 
 use std::ops::Range;
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
-use zerocopy::FromZeros;
-
-use super::spare::Spare;
+use super::quads::{QUAD_BYTES, Quads};
+use super::record::Cell;
+use super::spare::{Recycled, Spare};
 
 /// Memory is shadowed in pieces of this size, as they are touched.
 const CHUNK_BYTES: u64 = 32 << 10;
 pub const WORD_BYTES: u64 = 4;
 const HALF_BYTES: u64 = 2;
-const CHUNK_WORDS: usize = (CHUNK_BYTES / WORD_BYTES) as usize;
 
-/// With what else an access may overlap in time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Strength {
-    Weak,
-    /// A weak write of what another lane of the warp had just written. That warp may read it.
-    RepeatedInWarp,
-    /// A weak write of what another warp had just written. Anyone may read it.
-    Repeated,
-    /// Volatile or atomic, for threads that far apart.
-    Block,
-    Gpu,
-    System,
-    /// A strong write that weak reads may race with: a compare-and-swap, whose loop begins with such a
-    /// read, or a flag in shared memory, where a volatile read looks like any other.
-    Flag,
-}
-
-/// One access. From the top: when (a stamp), by whom (a warp of the cluster and a lane), at which of
-/// the kernel's instructions (a site), and of what kind. 0 is no access, and precedes every other.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Record(u64);
-
-impl Record {
-    const STRENGTH_BITS: u32 = 3;
-    const WRITE: u64 = 1 << Self::STRENGTH_BITS;
-    const SITE: u32 = Self::STRENGTH_BITS + 1;
-    const LANE: u32 = Self::SITE + 12;
-    const AGENT: u32 = Self::LANE + 5;
-    const STAMP: u32 = Self::AGENT + 10;
-
-    pub const NONE: Self = Self(0);
-    pub const SITES: usize = 1 << (Self::LANE - Self::SITE);
-    pub const STAMPS: u64 = 1 << (u64::BITS - Self::STAMP);
-    /// Stands in a cell whose parts have cells of their own.
-    const SPLIT: Self = Self(u64::MAX);
-
-    /// For lane 0.
-    #[inline(always)]
-    pub fn new(stamp: u64, agent: usize, site: u16, is_write: bool, strength: Strength) -> Self {
-        let kind = if is_write { Self::WRITE } else { 0 } | strength as u64;
-        let whose = (agent as u64) << Self::AGENT | u64::from(site) << Self::SITE;
-        Self(stamp << Self::STAMP | whose | kind)
-    }
-
-    /// Precedes all records with that stamp or a later one.
-    pub fn first_at(stamp: u64) -> Self {
-        Self(stamp << Self::STAMP)
-    }
-
-    #[inline(always)]
-    fn field(self, start: u32, end: u32) -> u64 {
-        self.0 >> start & ((1 << (end - start)) - 1)
-    }
-
-    #[inline(always)]
-    pub fn in_lane(self, lane: usize) -> Self {
-        Self(self.0 | (lane as u64) << Self::LANE)
-    }
-
-    pub fn with_strength(self, strength: Strength) -> Self {
-        Self(self.0 >> Self::STRENGTH_BITS << Self::STRENGTH_BITS | strength as u64)
-    }
-
-    #[inline(always)]
-    pub fn stamp(self) -> u64 {
-        self.0 >> Self::STAMP
-    }
-
-    #[inline(always)]
-    pub fn agent(self) -> usize {
-        self.field(Self::AGENT, Self::STAMP) as usize
-    }
-
-    #[inline(always)]
-    pub fn lane(self) -> usize {
-        self.field(Self::LANE, Self::AGENT) as usize
-    }
-
-    pub fn site(self) -> u16 {
-        self.field(Self::SITE, Self::LANE) as u16
-    }
-
-    #[inline(always)]
-    pub fn is_write(self) -> bool {
-        self.0 & Self::WRITE != 0
-    }
-
-    #[inline(always)]
-    pub fn strength(self) -> Strength {
-        use Strength::*;
-        [Weak, RepeatedInWarp, Repeated, Block, Gpu, System, Flag, Flag]
-            [self.field(0, Self::STRENGTH_BITS) as usize]
-    }
-
-    /// Whether the two are one thread's, given that stamps which agree in the bits of `cluster` are one
-    /// cluster's.
-    #[inline(always)]
-    pub fn is_same_thread(self, other: Self, cluster: u64) -> bool {
-        self.agrees(other, cluster, Self::LANE)
-    }
-
-    #[inline(always)]
-    pub fn is_same_warp(self, other: Self, cluster: u64) -> bool {
-        self.agrees(other, cluster, Self::AGENT)
-    }
-
-    #[inline(always)]
-    fn agrees(self, other: Self, cluster: u64, from_bit: u32) -> bool {
-        let whose = (1 << Self::STAMP) - (1 << from_bit);
-        (self.0 ^ other.0) & (cluster << Self::STAMP | whose) == 0
-    }
-}
-
-#[derive(FromZeros)]
-pub struct Slot(AtomicU64);
-
-impl Slot {
-    #[inline(always)]
-    pub fn get(&self) -> Record {
-        Record(self.0.load(Relaxed))
-    }
-
-    #[inline(always)]
-    pub fn set(&self, record: Record) {
-        self.0.store(record.0, Relaxed);
-    }
-}
-
-#[derive(FromZeros)]
-pub struct Cell {
-    /// The last weak write.
-    pub exclusive: Slot,
-    /// Reads and strong accesses since, which may overlap with each other: the latest, and an earlier
-    /// one by another thread. So whoever writes next meets at least one that is not its own.
-    pub latest: Slot,
-    pub earlier: Slot,
-}
-
-impl Cell {
-    pub fn slots(&self) -> [&Slot; 3] {
-        [&self.exclusive, &self.latest, &self.earlier]
-    }
-
-    #[inline(always)]
-    fn is_split(&self) -> bool {
-        self.exclusive.get() == Record::SPLIT
-    }
-
-    fn split_into(&self, parts: &[Cell]) {
-        let records = self.slots().map(Slot::get);
-        if records[0] != Record::SPLIT {
-            let slots = parts.iter().flat_map(|part| part.slots().into_iter().zip(records));
-            slots.for_each(|(slot, record)| slot.set(record));
-            self.exclusive.0.store(Record::SPLIT.0, std::sync::atomic::Ordering::Release);
-        }
-    }
-}
+static SPARE_WORDS: Spare<Box<[Cell]>> = Spare::new();
+static SPARE_QUADS: Spare<Box<[Cell]>> = Spare::new();
 
 struct Chunk {
-    words: Box<[Cell]>,
-    halves: OnceLock<Box<[Cell]>>,
-    bytes: OnceLock<Box<[Cell]>>,
-}
-
-fn zeroed(count: usize) -> Box<[Cell]> {
-    <[Cell]>::new_box_zeroed_with_elems(count).expect("no memory is left for the checker")
-}
-
-/// The `words` of whole chunks.
-static SPARE: Spare<Box<[Cell]>> = Spare::new();
-
-impl Drop for Chunk {
-    fn drop(&mut self) {
-        if self.words.len() == CHUNK_WORDS {
-            SPARE.keep(size_of_val(&*self.words), std::mem::take(&mut self.words));
-        }
-    }
+    words: Recycled<Cell>,
+    halves: OnceLock<Recycled<Cell>>,
+    bytes: OnceLock<Recycled<Cell>>,
 }
 
 impl Chunk {
-    fn new(words: usize) -> Self {
-        let is_whole = words == CHUNK_WORDS;
-        let mut spare = is_whole.then(|| SPARE.take(words * size_of::<Cell>())).flatten();
-        spare.iter_mut().for_each(|cells| cells.zero());
-        let (halves, bytes) = Default::default();
-        Self { words: spare.unwrap_or_else(|| zeroed(words)), halves, bytes }
+    /// Takes over the records of `quads`.
+    fn new(words: Recycled<Cell>, quads: &Quads) -> Self {
+        let chunk = Self { words, halves: OnceLock::new(), bytes: OnceLock::new() };
+        quads.split(|offset, bytes, records| {
+            chunk.visit(offset as usize, bytes, |cell| cell.set(records))
+        });
+        chunk
     }
 
     /// Visits the cells of an aligned word, half or byte.
@@ -214,7 +43,7 @@ impl Chunk {
         if bytes == WORD_BYTES && !word.is_split() {
             return visit(word);
         }
-        let halves = self.halves.get_or_init(|| zeroed(2 * self.words.len()));
+        let halves = self.halves.get_or_init(|| Recycled::zeroed(2 * self.words.len(), None));
         if !word.is_split() {
             word.split_into(&halves[offset / WORD_BYTES as usize * 2..][..2]);
         }
@@ -224,7 +53,8 @@ impl Chunk {
                 visit(half);
                 continue;
             }
-            let pair = &self.bytes.get_or_init(|| zeroed(2 * halves.len()))[2 * place..][..2];
+            let pair = &self.bytes.get_or_init(|| Recycled::zeroed(2 * halves.len(), None))
+                [2 * place..][..2];
             if !half.is_split() {
                 half.split_into(pair);
             }
@@ -237,22 +67,54 @@ impl Chunk {
 }
 
 pub struct Cells {
+    /// For each chunk that has been touched.
+    quads: Box<[OnceLock<Box<Quads>>]>,
+    /// For each whose quads have been split.
     chunks: Box<[OnceLock<Box<Chunk>>]>,
     bytes: u64,
 }
 
 impl Cells {
     pub fn new(bytes: u64) -> Self {
-        Self { chunks: (0..bytes.div_ceil(CHUNK_BYTES)).map(|_| OnceLock::new()).collect(), bytes }
+        let chunks = 0..bytes.div_ceil(CHUNK_BYTES);
+        let quads = chunks.clone().map(|_| OnceLock::new()).collect();
+        Self { quads, chunks: chunks.map(|_| OnceLock::new()).collect(), bytes }
+    }
+
+    /// A cell for each `unit` of a chunk's bytes. Only those of a whole chunk are worth keeping.
+    fn zeroed(
+        &self,
+        index: usize,
+        unit: u64,
+        spare: &'static Spare<Box<[Cell]>>,
+    ) -> Recycled<Cell> {
+        let bytes = (self.bytes - index as u64 * CHUNK_BYTES).min(CHUNK_BYTES);
+        Recycled::zeroed(bytes.div_ceil(unit) as usize, (bytes == CHUNK_BYTES).then_some(spare))
     }
 
     #[inline(always)]
     fn chunk(&self, offset: u64) -> Option<&Chunk> {
-        let new = || {
-            let bytes = (self.bytes - offset / CHUNK_BYTES * CHUNK_BYTES).min(CHUNK_BYTES);
-            Box::new(Chunk::new(bytes.div_ceil(WORD_BYTES) as usize))
-        };
-        Some(self.chunks.get((offset / CHUNK_BYTES) as usize)?.get_or_init(new))
+        let index = (offset / CHUNK_BYTES) as usize;
+        Some(self.chunks.get(index)?.get_or_init(|| {
+            let quads = self.quads[index].get_or_init(Box::default);
+            Box::new(Chunk::new(self.zeroed(index, WORD_BYTES, &SPARE_WORDS), quads))
+        }))
+    }
+
+    /// Whether the quad at `offset` no longer has a cell.
+    #[inline(always)]
+    pub fn is_split(&self, offset: u64) -> bool {
+        self.chunks.get((offset / CHUNK_BYTES) as usize).is_none_or(|chunk| chunk.get().is_some())
+    }
+
+    /// Visits the cell of the quad at `offset`. Unless it has one and `visit` returns true, the access
+    /// must go to the words.
+    #[inline(always)]
+    pub fn visit_quad(&self, offset: u64, visit: impl FnOnce(&Cell) -> bool) -> bool {
+        let index = (offset / CHUNK_BYTES) as usize;
+        let new = || Box::new(Quads::new(self.zeroed(index, QUAD_BYTES, &SPARE_QUADS)));
+        let Some(quads) = self.quads.get(index) else { return false };
+        quads.get_or_init(new).visit(offset % CHUNK_BYTES, visit)
     }
 
     /// Visits the cells of an access of `BYTES`, a power of two to which `offset` is aligned. It tells
@@ -304,7 +166,7 @@ impl Cells {
     /// As `visit`, but passes over the chunks that nothing has touched.
     pub fn visit_touched(&self, offsets: Range<u64>, mut visit: impl FnMut(&Cell, u64)) {
         for index in offsets.start / CHUNK_BYTES..offsets.end.div_ceil(CHUNK_BYTES) {
-            if self.chunks.get(index as usize).is_some_and(|chunk| chunk.get().is_some()) {
+            if self.quads.get(index as usize).is_some_and(|chunk| chunk.get().is_some()) {
                 let (start, end) = (index * CHUNK_BYTES, (index + 1) * CHUNK_BYTES);
                 self.visit(offsets.start.max(start)..offsets.end.min(end), &mut visit);
             }
@@ -318,6 +180,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+    use crate::memory::Record;
 
     proptest! {
         #![proptest_config(ProptestConfig {

@@ -2,8 +2,10 @@
 //! clearing old pages costs a fraction of what new ones do.
 
 use std::collections::VecDeque;
+use std::ops::Deref;
 
 use parking_lot::Mutex;
+use zerocopy::FromZeros;
 
 const MAX_BYTES: usize = 256 << 20;
 
@@ -37,6 +39,44 @@ impl<T> Spare<T> {
             && let Some((size, _)) = pieces.all.pop_front()
         {
             pieces.bytes -= size;
+        }
+    }
+}
+
+/// Items that start as zeros. If they come with a [`Spare`], they are taken from there and go back there.
+pub struct Recycled<T: 'static> {
+    items: Box<[T]>,
+    spare: Option<&'static Spare<Box<[T]>>>,
+}
+
+impl<T: FromZeros> Recycled<T> {
+    pub fn zeroed(count: usize, spare: Option<&'static Spare<Box<[T]>>>) -> Self {
+        let mut used = spare.and_then(|spare| spare.take(count * size_of::<T>()));
+        used.iter_mut().for_each(|items| items.zero());
+        let items = used.or_else(|| <[T]>::new_box_zeroed_with_elems(count).ok());
+        Self { items: items.expect("no memory is left for the checker"), spare }
+    }
+}
+
+impl<T> Default for Recycled<T> {
+    fn default() -> Self {
+        Self { items: Box::default(), spare: None }
+    }
+}
+
+impl<T> Deref for Recycled<T> {
+    type Target = [T];
+
+    #[inline(always)]
+    fn deref(&self) -> &[T] {
+        &self.items
+    }
+}
+
+impl<T> Drop for Recycled<T> {
+    fn drop(&mut self) {
+        if let Some(spare) = self.spare {
+            spare.keep(size_of_val(&*self.items), std::mem::take(&mut self.items));
         }
     }
 }

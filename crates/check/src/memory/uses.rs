@@ -103,7 +103,7 @@ fn search(
     let min_strong =
         if let UseKind::Host { .. } = other.kind { Strength::System } else { Strength::Gpu };
     cells.visit_touched(addresses.start - origin..addresses.end - origin, |cell, offset| {
-        for record in cell.slots().map(|slot| slot.get()).into_iter().filter(|&it| is_own(it)) {
+        for record in cell.records().into_iter().filter(|&it| is_own(it)) {
             if record.strength() >= min_strong {
                 has_polled |= !record.is_write() && other.is_write();
                 if !record.is_write() || !matches!(other.kind, UseKind::Transfer { .. }) {

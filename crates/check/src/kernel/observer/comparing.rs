@@ -60,8 +60,14 @@ impl Watcher<'_> {
             if let Some((mut global, cells, base)) = self.comparison::<true>(whose, what, false) {
                 global.data = data;
                 let Range { start, end } = access.hull;
+                let mut lanes = lanes;
+                if part.is_whole()
+                    && !(cells.is_split(start - base) && cells.is_split(end - 1 - base))
+                {
+                    lanes.0 = by_width!(access.bytes, global.check_quads(cells, lanes, base));
+                }
                 let is_dense = access.is_consecutive
-                    && part.is_whole()
+                    && lanes.0 == access.lanes
                     && u64::from(access.bytes) >= WORD_BYTES;
                 match is_dense.then(|| cells.whole_words(start - base..end - base)).flatten() {
                     Some(words) => by_width!(access.bytes, global.check_consecutive(words, start)),
