@@ -139,6 +139,16 @@ class RightPrograms(unittest.TestCase):
         [test] = catalog.select(catalog.everything(), ["device_launch/graphs"])
         self.assertEqual(check(test.program.build(BUILD))[:2], (0, []))
 
+    def test_machine_code_needs_no_mark_where_a_warps_lanes_meet(self):
+        """NVIDIA's assembler is not public, so its name takes the compiler's place in a note."""
+        compiled = build("races", (*HOPPER, "--no-compress"))
+        assembled = compiled.with_name("assembled")
+        assembled.write_bytes(compiled.read_bytes().replace(b"\0ptxas\0", b"\0nvasm\0"))
+        assembled.chmod(0o755)
+        self.assertEqual(check(compiled, "within_warp", "bug")[0], FOUND)
+        self.assertEqual(check(assembled, "within_warp", "bug")[:2], (0, []))
+        self.assertEqual(check(assembled, "reverse", "bug")[0], FOUND)
+
     def test_cub_and_thrust_have_only_their_known_findings(self):
         """docs/check.md explains each. The stacks must lead through the templates to the caller."""
         status, findings, _ = check(build("../algorithms"))

@@ -175,6 +175,9 @@ pub struct Launch {
     view: View,
     wanted: Wanted,
     overlaps: Option<u64>,
+    /// `__syncwarp` keeps the compiler from reordering accesses, and leaves a mark in its code. Code that no
+    /// compiler has made needs no such mark, and hardware makes a warp's accesses in their order.
+    are_lanes_ordered: bool,
     /// Records below this are of launches that it follows.
     floor: Record,
     /// The part of a block's shared memory that is the program's, and the part for cooperative groups.
@@ -212,6 +215,7 @@ impl Launch {
                 states: checker().follows_undefined_values(),
             },
             overlaps,
+            are_lanes_ordered: request.code.is_assembled(entry),
             floor: Record::first_at(floor),
             shared,
             releases: Releases::default(),

@@ -273,6 +273,7 @@ impl<'a, const GLOBAL: bool> Comparison<'a, '_, GLOBAL> {
                 || agent == own.agent()
                     && (lane == own.lane()
                         || self.is_of_whole_warp
+                        || launch.are_lanes_ordered
                         || warp.lane_follows(own.lane(), lane, epoch)));
         let (knowledge, acquired) = (&mut self.memo.knowledge, warp.clock.acquired);
         let narrower = match record.is_write() {

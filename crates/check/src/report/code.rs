@@ -16,6 +16,7 @@ struct Function {
     /// `None` unless it has a line table.
     cubin: Option<Arc<Cubin<'static>>>,
     section: u32,
+    is_assembled: bool,
     /// The offsets that have been looked up.
     known: Mutex<FxHashMap<u64, Vec<Frame>>>,
 }
@@ -24,11 +25,20 @@ struct Function {
 #[derive(Clone, Default)]
 pub struct CodeView(RedBlackTreeMapSync<u64, Arc<Function>>);
 
+/// What is known of a cubin.
+#[derive(Default)]
+struct Binary {
+    is_assembled: bool,
+    has_lines: bool,
+    /// Only one with lines is copied. The copy lasts as long as one of its functions.
+    copy: Weak<Cubin<'static>>,
+}
+
 #[derive(Default)]
 pub struct Code {
     pub view: CodeView,
-    /// By the driver's number. `None` for one that has no lines.
-    cubins: FxHashMap<u64, Option<Weak<Cubin<'static>>>>,
+    /// By the driver's number.
+    binaries: FxHashMap<u64, Binary>,
 }
 
 impl Code {
@@ -40,15 +50,16 @@ impl Code {
         cubin: &[u8],
         section: u32,
     ) {
-        let copy = || {
-            let has_lines = Cubin::parse(cubin).is_ok_and(|parsed| parsed.has_lines());
-            has_lines.then(|| Cubin::parse(cubin.to_vec()).ok().map(Arc::new)).flatten()
+        let describe = |parsed: Cubin| Binary {
+            is_assembled: parsed.is_assembled(),
+            has_lines: parsed.has_lines(),
+            copy: Weak::new(),
         };
-        let cubin = match self.cubins.get(&binary) {
-            Some(None) => None,
-            known => known.and_then(|known| known.as_ref()?.upgrade()).or_else(copy),
-        };
-        self.cubins.insert(binary, cubin.as_ref().map(Arc::downgrade));
+        let read = || Cubin::parse(cubin).map(describe).unwrap_or_default();
+        let &mut Binary { is_assembled, has_lines, ref mut copy } =
+            self.binaries.entry(binary).or_insert_with(read);
+        let new_copy = || has_lines.then(|| Cubin::parse(cubin.to_vec()).ok().map(Arc::new))?;
+        let cubin = copy.upgrade().or_else(new_copy).inspect(|it| *copy = Arc::downgrade(it));
         let functions = &mut self.view.0;
         while let Some((&base, old)) = functions.range(..addresses.end).next_back()
             && old.addresses.end > addresses.start
@@ -58,7 +69,7 @@ impl Code {
         let (symbol, known) = (symbol.into(), Mutex::default());
         functions.insert_mut(
             addresses.start,
-            Arc::new(Function { addresses, symbol, cubin, section, known }),
+            Arc::new(Function { addresses, symbol, cubin, section, is_assembled, known }),
         );
     }
 }
@@ -73,9 +84,15 @@ impl CodeView {
         self.function(pc).map_or("?", |function| &function.symbol)
     }
 
+    /// As [`Cubin::is_assembled`].
+    pub fn is_assembled(&self, pc: u64) -> bool {
+        self.function(pc).is_some_and(|function| function.is_assembled)
+    }
+
     /// The line of an instruction and those that it is inlined into, or else its offset.
     pub fn frames(&self, pc: u64) -> Vec<Frame> {
-        let Some(Function { addresses, symbol, cubin, section, known }) = self.function(pc) else {
+        let Some(Function { addresses, symbol, cubin, section, known, .. }) = self.function(pc)
+        else {
             return Vec::new();
         };
         let offset = pc - addresses.start;

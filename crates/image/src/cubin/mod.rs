@@ -11,6 +11,7 @@ mod catalogue;
 mod header;
 mod kernel;
 mod lines;
+mod notes;
 mod reach;
 mod relocation;
 mod section;
@@ -58,6 +59,7 @@ pub struct Cubin<'a> {
     sm: u32,
     virtual_sm: u32,
     linked: bool,
+    is_assembled: bool,
 }
 
 impl<'a> Cubin<'a> {
@@ -70,7 +72,8 @@ impl<'a> Cubin<'a> {
         let table = header.sections(LE, file)?;
         let sections = read_sections(&table, file)?;
         let symbols = read_symbols(&table, file, &sections)?;
-        let virtual_sm = target.virtual_sm.or_else(|| noted_virtual_sm(&table, file));
+        let virtual_sm = target.virtual_sm.or_else(|| notes::virtual_sm(&table, file));
+        let is_assembled = notes::is_assembled(&table, file);
 
         let mut cubin = Self {
             bytes,
@@ -85,6 +88,7 @@ impl<'a> Cubin<'a> {
             sm: target.sm,
             virtual_sm: virtual_sm.unwrap_or(target.sm),
             linked,
+            is_assembled,
         };
         cubin.usage = Usage::by_symbol(&cubin)?;
         let refusal = cubin.module_attributes().flatten().find_map(|a| catalogue::refusal(a.id));
@@ -113,6 +117,11 @@ impl<'a> Cubin<'a> {
     /// The compute capability of the PTX that it was compiled from.
     pub fn virtual_sm(&self) -> u32 {
         self.virtual_sm
+    }
+
+    /// Whether its notes say that it was written as machine code, and not compiled from PTX.
+    pub fn is_assembled(&self) -> bool {
+        self.is_assembled
     }
 
     /// Whether it can be loaded as it is. Relocatable code must go through a linker first.
@@ -264,13 +273,4 @@ fn read_symbols(table: &SectionTable, file: &[u8], sections: &[Section]) -> Resu
             Symbol::parse(entry, name, section.map(|index| SectionId(index.0 as u32)), sections)
         })
         .collect()
-}
-
-/// Reads ABI 8's note, which is a 16-bit version and then the virtual architecture.
-fn noted_virtual_sm(table: &SectionTable, file: &[u8]) -> Option<u32> {
-    use object::read::elf::SectionHeader;
-    let (_, section) = table.section_by_name(LE, b".note.nv.cuinfo")?;
-    let note = section.notes(LE, file).ok()??.next().ok()??;
-    let &[_, _, low, high] = note.desc().first_chunk()?;
-    Some(u16::from_le_bytes([low, high]).into())
 }
