@@ -11,10 +11,12 @@
 //! | `kernel` | all that happens within one launch |
 //! | `tripwire` | notices the host's accesses to pinned and managed memory |
 //! | `report` | turns what was seen into findings |
+//! | `lock` | keeps the program's signal handlers from waiting for their own thread |
 //!
 //! [`Checker::program`] is the outermost lock. The others are taken one at a time.
 
 mod kernel;
+mod lock;
 mod memory;
 mod order;
 mod program;
@@ -31,6 +33,7 @@ use parking_lot::{Mutex, RwLock};
 
 use self::kernel::Stamps;
 pub use self::kernel::{ClusterCheck, Launch};
+use self::lock::SignalSafeMutex;
 use self::memory::Causes;
 use self::order::Gates;
 use self::program::Program;
@@ -48,7 +51,7 @@ pub struct Checker {
     /// A forked child has a copy of the checker, but none of its GPU's work.
     pid: u32,
     checks: Vec<Check>,
-    program: Mutex<Program>,
+    program: SignalSafeMutex<Program>,
     gates: RwLock<Gates>,
     stamps: RwLock<Stamps>,
     causes: Mutex<Causes>,
@@ -70,7 +73,7 @@ impl Checker {
             Self {
                 pid: std::process::id(),
                 checks,
-                program: Mutex::default(),
+                program: SignalSafeMutex::default(),
                 gates: RwLock::default(),
                 stamps: RwLock::default(),
                 causes: Mutex::default(),

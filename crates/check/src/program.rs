@@ -78,8 +78,11 @@ pub fn hear(note: &Note<'_>) {
             | Note::Code { .. }
     );
     let stack = if is_anonymous { Stack::default() } else { Stack::capture() };
-    if let Note::Ending = note {
-        return wait_for_queued_work();
+    match note {
+        Note::Ending => return wait_for_queued_work(),
+        // The lock would put the thread's mask back.
+        Note::HostFunction(_) => tripwire::allow_signal(),
+        _ => {}
     }
     checker().program.lock().take(note, stack);
 }
@@ -126,7 +129,6 @@ impl Program {
                 self.after_host_learned();
             }
             Note::HostFunction(point) => {
-                tripwire::allow_signal();
                 let before = self.order.moment(point).map(|it| Moment { step: it.step - 1, ..it });
                 before.inspect(|moment| self.order.host_learns_of(moment));
                 self.after_host_learned();

@@ -155,7 +155,7 @@ pub fn system_call_uses(buffer: u64, bytes: u64, is_write: bool) {
     if IS_NESTED.get() || crate::report::is_reporting() {
         return;
     }
-    // A handler of the program's may have interrupted this very thread while it held the lock.
+    // The thread itself may hold the lock, if it is telling of its own crash.
     let Some(mut program) = checker().program.try_lock_for(MAX_LOCK_WAIT) else { return };
     if let Some(tripwire) = program.tripwires.around(buffer) {
         let end = buffer.saturating_add(bytes).min(tripwire.storage.addresses.end).max(buffer + 1);

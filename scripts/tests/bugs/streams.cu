@@ -1,7 +1,9 @@
 #include <cuda.h>
 #include <fcntl.h>
+#include <sys/time.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <thread>
 
 #include "cases.h"
@@ -215,6 +217,35 @@ CASE(file_into_source)
     cudaMemcpyAsync(data, source, 128, cudaMemcpyHostToDevice); // file_into_source: host-race
     if (read(file, source + (BUG ? 64 : 128), 128) != 128) // file_into_source: host-race
         abort();
+}
+
+// Most of the signals arrive in the middle of the driver's calls, and their handler makes a system call.
+CASE(signal_handler)
+{
+    static volatile int count, file = open("/dev/null", O_WRONLY);
+    char *source = pinned<char>(256), *data = zeros<char>(128);
+    signal(SIGALRM, [](int) { count = count + write(file, "", 1); });
+    itimerval often = {{0, 1000}, {0, 1000}};
+    setitimer(ITIMER_REAL, &often, nullptr);
+    do
+        cudaMemcpyAsync(data, source, 128, cudaMemcpyHostToDevice); // signal_handler: host-race
+    while (count < 30);
+    source[BUG ? 0 : 128] = 1; // signal_handler: host-race
+}
+
+// The driver's threads start while every signal is blocked, as in a server that has a thread for those.
+CASE(blocked_signals)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    int *source = pinned(64), *data = zeros(32);
+    cudaStream_t upload = stream();
+    cudaMemcpyAsync(data, source, 128, cudaMemcpyHostToDevice, upload); // blocked_signals: host-race
+    auto overwrite = [](void *word) { *(int *)word = 1; }; // blocked_signals: host-race
+    cudaLaunchHostFunc(stream(), overwrite, source + (BUG ? 0 : 32));
+    let_it_end();
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
 CASE(host_function)

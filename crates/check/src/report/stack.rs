@@ -5,8 +5,9 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use check_log::{Frame, bare_name};
-use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
+
+use crate::lock::SignalSafeMutex;
 
 const MAX_TAKEN: usize = 64;
 const MAX_SHOWN: usize = 12;
@@ -20,7 +21,8 @@ pub struct Stack {
 
 impl Stack {
     pub fn capture() -> Self {
-        static KNOWN: LazyLock<Mutex<FxHashSet<Arc<[usize]>>>> = LazyLock::new(Mutex::default);
+        static KNOWN: LazyLock<SignalSafeMutex<FxHashSet<Arc<[usize]>>>> =
+            LazyLock::new(Default::default);
         let mut found = Vec::with_capacity(MAX_TAKEN);
         backtrace::trace(|frame| {
             found.push(frame.ip() as usize);
