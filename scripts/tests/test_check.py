@@ -181,6 +181,15 @@ class Command(InFolder):
         ]
         self.assertRegex(text, "\n".join(lines))
 
+    def test_a_static_kernel_of_relocatable_code_has_its_own_name(self):
+        source, program = self.folder / "local.cu", self.folder / "local"
+        source.write_text(
+            "static __global__ void clear(int *word) { *word = 0; }\n"
+            "int main() { clear<<<1, 1>>>(nullptr); cudaDeviceSynchronize(); }\n"
+        )
+        nvcc(*HOPPER, "-rdc=true", source, "-o", program)
+        self.assertEqual([it["kernel"] for it in check(program)[1]], ["clear(int*)"])
+
     def test_the_line_is_the_users_own(self):
         (finding,) = self.findings("memory", "atomic_bin")
         self.assertEqual(finding["file"], str(BUGS / "memory.cu"))
