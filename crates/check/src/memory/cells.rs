@@ -1,9 +1,9 @@
 //! For each word of some memory, the latest accesses of kernels to it.
 //!
 //! A chunk of memory starts with a cell for each quad, and gets one for each word when an access needs
-//! that. A word is split into halves, and those into bytes, when an access first covers only part of it.
-//! Threads of the model share cells without locks. Each record is whole, and two that arrive at the same
-//! instant may miss each other.
+//! that. A word is split into halves, and those into bytes, when an access covers only part of it. They
+//! merge again when a wider access leaves them alike. Threads of the model share cells without locks. Each
+//! record is whole, and two that arrive at the same instant may miss each other.
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -44,8 +44,9 @@ impl Chunk {
             return visit(word);
         }
         let halves = self.halves.get_or_init(|| Recycled::zeroed(2 * self.words.len(), None));
+        let own_halves = &halves.as_chunks().0[offset / WORD_BYTES as usize];
         if !word.is_split() {
-            word.split_into(&halves[offset / WORD_BYTES as usize * 2..][..2]);
+            word.split_into(own_halves);
         }
         for place in offset / 2..(offset + bytes as usize).div_ceil(2) {
             let half = &halves[place];
@@ -53,15 +54,22 @@ impl Chunk {
                 visit(half);
                 continue;
             }
-            let pair = &self.bytes.get_or_init(|| Recycled::zeroed(2 * halves.len(), None))
-                [2 * place..][..2];
+            let all = self.bytes.get_or_init(|| Recycled::zeroed(2 * halves.len(), None));
+            let pair = &all.as_chunks().0[place];
             if !half.is_split() {
                 half.split_into(pair);
             }
-            let touched = if bytes >= HALF_BYTES { pair } else { &pair[offset % 2..][..1] };
-            for byte in touched {
-                visit(byte);
+            if bytes >= HALF_BYTES {
+                for byte in pair {
+                    visit(byte);
+                }
+                half.merge(pair);
+            } else {
+                visit(&pair[offset % 2]);
             }
+        }
+        if bytes == WORD_BYTES {
+            word.merge(own_halves);
         }
     }
 }
@@ -137,8 +145,9 @@ impl Cells {
     #[inline(always)]
     pub fn whole_words(&self, Range { start, end }: Range<u64>) -> Option<&[Cell]> {
         let first = (start % CHUNK_BYTES / WORD_BYTES) as usize;
-        let chunk = self.chunk(start).filter(|chunk| chunk.halves.get().is_none())?;
-        chunk.words.get(first..first + ((end - start) / WORD_BYTES) as usize)
+        let chunk = self.chunk(start)?;
+        let words = chunk.words.get(first..first + ((end - start) / WORD_BYTES) as usize)?;
+        (chunk.halves.get().is_none() || !words.iter().any(Cell::is_split)).then_some(words)
     }
 
     /// Visits the cells of any bytes, and tells the offset of each.
@@ -181,6 +190,17 @@ mod tests {
 
     use super::*;
     use crate::memory::Record;
+
+    #[test]
+    fn a_word_is_whole_again_once_its_bytes_agree() {
+        let (cells, word) = (Cells::new(WORD_BYTES), 0..WORD_BYTES);
+        cells.visit_aligned::<1>(2, |cell, _| cell.replace(Record::first_at(1)));
+        cells.visit(word.clone(), |cell, _| cell.latest.set(Record::first_at(2)));
+        assert!(cells.whole_words(word.clone()).is_none());
+        cells.visit(word.clone(), |cell, _| cell.replace(Record::first_at(3)));
+        let records = cells.whole_words(word).unwrap()[0].records();
+        assert_eq!(records, [Record::first_at(3), Record::NONE, Record::NONE]);
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig {

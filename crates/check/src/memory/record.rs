@@ -191,7 +191,18 @@ impl Cell {
         self.exclusive.get() == Record::SPLIT
     }
 
-    pub(super) fn split_into(&self, parts: &[Cell]) {
+    /// Undoes a split, if the two parts have come to agree.
+    #[inline(always)]
+    pub(super) fn merge(&self, [low, high]: &[Cell; 2]) {
+        let records @ [exclusive, latest, earlier] = low.records();
+        if records == high.records() && exclusive != Record::SPLIT {
+            self.latest.set(latest);
+            self.earlier.set(earlier);
+            self.exclusive.0.store(exclusive.0, Release);
+        }
+    }
+
+    pub(super) fn split_into(&self, parts: &[Cell; 2]) {
         let records = self.records();
         if records[0] != Record::SPLIT {
             parts.iter().for_each(|part| part.set(records));
