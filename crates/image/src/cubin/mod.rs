@@ -59,7 +59,6 @@ pub struct Cubin<'a> {
     sm: u32,
     virtual_sm: u32,
     linked: bool,
-    is_assembled: bool,
 }
 
 impl<'a> Cubin<'a> {
@@ -73,7 +72,6 @@ impl<'a> Cubin<'a> {
         let sections = read_sections(&table, file)?;
         let symbols = read_symbols(&table, file, &sections)?;
         let virtual_sm = target.virtual_sm.or_else(|| notes::virtual_sm(&table, file));
-        let is_assembled = notes::is_assembled(&table, file);
 
         let mut cubin = Self {
             bytes,
@@ -88,7 +86,6 @@ impl<'a> Cubin<'a> {
             sm: target.sm,
             virtual_sm: virtual_sm.unwrap_or(target.sm),
             linked,
-            is_assembled,
         };
         cubin.usage = Usage::by_symbol(&cubin)?;
         let refusal = cubin.module_attributes().flatten().find_map(|a| catalogue::refusal(a.id));
@@ -121,7 +118,9 @@ impl<'a> Cubin<'a> {
 
     /// Whether its notes say that it was written as machine code, and not compiled from PTX.
     pub fn is_assembled(&self) -> bool {
-        self.is_assembled
+        let file = self.bytes();
+        let table = header::parse(file).ok().and_then(|header| header.sections(LE, file).ok());
+        table.is_some_and(|table| notes::is_assembled(&table, file))
     }
 
     /// Whether it can be loaded as it is. Relocatable code must go through a linker first.
